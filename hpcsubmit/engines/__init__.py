@@ -1,0 +1,1 @@
+"""What Caper, Cromwell and miniwdl would send, and hpcsubmit as their backend."""

@@ -1,0 +1,1 @@
+"""What is in a container image, and getting it onto the cluster."""

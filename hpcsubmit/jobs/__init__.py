@@ -1,0 +1,1 @@
+"""From a call to a script, and from scripts to finished jobs."""

@@ -1,0 +1,1 @@
+"""Static checks of WDL files and job scripts."""

@@ -1,0 +1,1 @@
+"""The vocabulary of the product: units, origins, requests, findings and errors. No I/O."""

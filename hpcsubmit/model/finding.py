@@ -1,0 +1,80 @@
+"""What lint, preflight and diagnose report."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+from hpcsubmit.model.source import Place
+
+Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+
+class Related(NamedTuple):
+    place: Place
+    message: str
+
+
+class Edit(NamedTuple):
+    """A change that is certainly right: the marked text of `place` becomes `text`."""
+
+    place: Place
+    text: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One cause of trouble, with the calls that it affects."""
+
+    rule: str
+    severity: Severity
+    message: str
+    place: Place = Place("")  # noqa: RUF009
+    help: str = ""
+    calls: tuple[str, ...] = ()
+    related: tuple[Related, ...] = ()
+    edit: Edit | None = None
+    # The [[override]] settings that would cure it, as (key, value).
+    override: tuple[tuple[str, str | int], ...] = ()
+
+
+class Unchecked(NamedTuple):
+    subject: str
+    reason: str
+    calls: tuple[str, ...] = ()
+
+
+@dataclass
+class Verdict:
+    """Findings, and an account of what was and was not checked."""
+
+    findings: list[Finding] = field(default_factory=list)
+    unchecked: list[Unchecked] = field(default_factory=list)
+    checked: str = ""
+
+    def add(self, results: Iterable[Finding | Unchecked]) -> None:
+        for result in results:
+            if isinstance(result, Finding):
+                self.findings.append(result)
+            else:
+                self.unchecked.append(result)
+
+    def merge(self) -> None:
+        """Leave one entry per cause, the most severe findings first."""
+        causes: dict[tuple[object, ...], tuple[Finding, dict[str, None]]] = {}
+        for finding in self.findings:
+            key = (finding.rule, finding.severity, finding.place, finding.message)
+            causes.setdefault(key, (finding, {}))[1].update(dict.fromkeys(finding.calls))
+        self.findings = sorted(
+            (replace(finding, calls=tuple(calls)) for finding, calls in causes.values()),
+            key=lambda finding: (SEVERITIES.index(finding.severity), finding.place, finding.rule),
+        )
+        gaps: dict[tuple[str, str], dict[str, None]] = {}
+        for gap in self.unchecked:
+            gaps.setdefault((gap.subject, gap.reason), {}).update(dict.fromkeys(gap.calls))
+        self.unchecked = [Unchecked(subject, reason, tuple(calls)) for (subject, reason), calls in gaps.items()]
+
+    def fails(self, strict: bool = False) -> bool:
+        return any(f.severity == "error" or (strict and f.severity == "warning") for f in self.findings)

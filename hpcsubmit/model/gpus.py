@@ -1,0 +1,85 @@
+"""GPU models, their names, and which CUDA and driver versions go together."""
+
+import re
+from typing import NamedTuple
+
+from hpcsubmit.model.units import version_tuple
+
+
+class GpuModel(NamedTuple):
+    capability: tuple[int, int]
+    first_cuda: tuple[int, int]
+    last_cuda: int | None = None  # the last major version that supports it
+
+
+MODELS = {
+    "k80": GpuModel((3, 7), (6, 5), 11),
+    "p100": GpuModel((6, 0), (8, 0), 12),
+    "p4": GpuModel((6, 1), (8, 0), 12),
+    "p40": GpuModel((6, 1), (8, 0), 12),
+    "v100": GpuModel((7, 0), (9, 0), 12),
+    "t4": GpuModel((7, 5), (10, 0)),
+    "a100": GpuModel((8, 0), (11, 0)),
+    "a30": GpuModel((8, 0), (11, 0)),
+    "a10": GpuModel((8, 6), (11, 1)),
+    "a10g": GpuModel((8, 6), (11, 1)),
+    "a40": GpuModel((8, 6), (11, 1)),
+    "l4": GpuModel((8, 9), (11, 8)),
+    "l40": GpuModel((8, 9), (11, 8)),
+    "l40s": GpuModel((8, 9), (11, 8)),
+    "h100": GpuModel((9, 0), (11, 8)),
+    "h200": GpuModel((9, 0), (11, 8)),
+    "b200": GpuModel((10, 0), (12, 8)),
+}
+
+# The lowest Linux driver of each CUDA family, and the driver that each toolkit was released with.
+FAMILY_DRIVER = {11: "450.80.02", 12: "525.60.13", 13: "580.65.06"}
+RELEASE_DRIVER = {
+    (11, 1): "455.23", (11, 2): "460.27.03", (11, 3): "465.19.01", (11, 4): "470.42.01", (11, 5): "495.29.05",
+    (11, 6): "510.39.01", (11, 7): "515.43.04", (11, 8): "520.61.05", (12, 1): "530.30.02", (12, 2): "535.54.03",
+    (12, 3): "545.23.06", (12, 4): "550.54.14", (12, 5): "555.42.02", (12, 6): "560.28.03", (12, 8): "570.26",
+    (12, 9): "575.51.03",
+}  # fmt: skip
+
+
+class Misfit(NamedTuple):
+    """Why two things do not go together; `certain` if the job cannot work."""
+
+    certain: bool
+    reason: str
+
+
+def models_in(name: str) -> list[str]:
+    """The models that a cloud's or a site's name stands for: "nvidia-t4-a10g-l4" names three."""
+    words = re.findall(r"[a-z]+[0-9]+[a-z]?", re.sub("nvidia|tesla", " ", name.lower()))
+    return [word if word in MODELS else word[:-1] for word in words if word in MODELS or word[:-1] in MODELS]
+
+
+def short_name(name: str) -> str:
+    models = models_in(name)
+    return models[0] if len(models) == 1 else name
+
+
+def driver_misfit(cuda: str, driver: str) -> Misfit | None:
+    version, have = version_tuple(cuda)[:2], version_tuple(driver)
+    if not version or not have:
+        return None
+    lowest = FAMILY_DRIVER.get(version[0])
+    if lowest and have < version_tuple(lowest)[: len(have)]:
+        return Misfit(True, f"CUDA {cuda} needs driver {lowest} or later")
+    released = RELEASE_DRIVER.get((version[0], version[-1])) if len(version) == 2 else None
+    if released and have < version_tuple(released)[: len(have)]:
+        return Misfit(False, f"CUDA {cuda} needs driver {released} for kernels that are compiled at run time")
+    return None
+
+
+def card_misfit(cuda: str, model: str) -> Misfit | None:
+    version, card = version_tuple(cuda)[:2], MODELS.get(short_name(model))
+    if not version or not card:
+        return None
+    if card.last_cuda and version[0] > card.last_cuda:
+        return Misfit(True, f"CUDA {cuda} no longer supports the {model}; {card.last_cuda}.x was the last that did")
+    if version < card.first_cuda[: len(version)]:
+        first = ".".join(map(str, card.first_cuda))
+        return Misfit(False, f"CUDA {cuda} is older than the {model} (CUDA {first}), so only code with PTX will run")
+    return None

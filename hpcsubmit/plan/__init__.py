@@ -1,0 +1,1 @@
+"""What a whole workflow needs at its widest, and what is worth asking for."""

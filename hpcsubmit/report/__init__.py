@@ -1,0 +1,1 @@
+"""What a run asked for, against what it used."""

@@ -1,0 +1,1 @@
+"""From runtime keys, overrides and defaults to a Request."""

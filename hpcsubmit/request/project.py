@@ -1,0 +1,155 @@
+"""The project file, hpcsubmit.toml: how to change a pipeline without editing it."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.request import Attribute
+from hpcsubmit.model.source import Origin, Source
+from hpcsubmit.model.words import suggestion
+from hpcsubmit.request.keys import KEYS
+from hpcsubmit.request.readers import READERS, Units, checked_name, image_reference
+from hpcsubmit.request.reading import Dialect, Layer
+from hpcsubmit.system.files import find_upwards, read_source
+from hpcsubmit.system.settings import Format, Mib, Section, Words, locate, parse_toml, validate
+
+PROJECT_FILE = "hpcsubmit.toml"
+
+Name = Annotated[str, BeforeValidator(checked_name)]
+EngineName = Literal["caper", "cromwell", "miniwdl-slurm"]
+
+
+def _readable_as(key: str) -> BeforeValidator:
+    """The value is checked now, and kept as written: it is read later with the project's units."""
+
+    def check(value: Any) -> Any:
+        if key == "memory" and not isinstance(value, str):
+            raise ValueError(f'{value!r} names no unit: write "{value} GiB"')
+        READERS[KEYS[key].setting](value, Units(KEYS[key].bare or "hours", False))
+        return value
+
+    return BeforeValidator(check)
+
+
+class Defaults(Section):
+    """For tasks that do not say."""
+
+    cpu: Annotated[int | float, _readable_as("cpu")] | None = None
+    memory: Annotated[str, _readable_as("memory")] | None = None
+    time: Annotated[str | int | float, _readable_as("time")] | None = None
+
+
+class Override(Defaults):
+    call: Words
+    gpus: Annotated[int, _readable_as("gpuCount")] | None = None
+    gpu_type: Annotated[str, _readable_as("gpuType")] | None = None
+    container: Annotated[str, _readable_as("container")] | None = None
+    queue: Name | None = None
+
+
+def _runtime_key(name: str) -> str:
+    if name not in KEYS:
+        raise ValueError(f"`{name}` is not a runtime key; {suggestion(name, KEYS)}")
+    return name
+
+
+class LintSettings(Section):
+    select: Words = ()
+    ignore: Words = ()
+    severity: dict[str, Literal["error", "warning", "note"]] = Field(default_factory=dict)
+    exclude: Words = ()
+    baseline: str | None = None
+    strict: bool = False
+
+
+class ProjectFile(Section):
+    format: Format = 1
+    site: Words = ()
+    account: Name | None = None
+    time_unit: Literal["seconds", "minutes", "hours", "days"] = "hours"
+    memory_units: Literal["binary", "decimal"] = "binary"
+    engine: EngineName | None = None
+    engine_config: str | None = None
+    inputs: Words = ()
+    assume_size: Mib | None = None
+    guard: bool = True
+    monitor: bool = True
+    defaults: Defaults = Field(default_factory=Defaults.model_construct)
+    keys: dict[str, Annotated[str, AfterValidator(_runtime_key)]] = Field(default_factory=dict)
+    lint: LintSettings = Field(default_factory=lambda: LintSettings.model_construct(severity={}))
+    override: tuple[Override, ...] = ()
+
+
+def layer_of(section: Defaults, source: Source, path: tuple[str | int, ...], kind: str) -> dict[str, Attribute]:
+    """A table of a project or site file, as the runtime attributes that it stands for."""
+    return {
+        {"gpus": "gpuCount"}.get(name, name): Attribute(
+            value, Origin(source, *locate(source, (*path, name)), kind, name)
+        )
+        for name, value in section
+        if value is not None and name != "call"
+    }
+
+
+def matches(call: str, patterns: Iterable[str]) -> bool:
+    """Whether a pattern matches a call's full name, or its name from any dot on."""
+    return any(fnmatchcase(call, pattern) or fnmatchcase(call, f"*.{pattern}") for pattern in patterns)
+
+
+def override_text(calls: Sequence[str], settings: Iterable[tuple[str, str | int]]) -> str:
+    """An [[override]] entry. JSON's strings and lists are also TOML's."""
+    pairs = [("call", calls[0] if len(calls) == 1 else list(calls)), *settings]
+    return "\n".join(["[[override]]", *(f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in pairs)])
+
+
+class Project:
+    def __init__(self, source: Source | None = None, path: Path | None = None) -> None:
+        self.source = source or Source("")
+        self.path = path
+        self.file = validate(ProjectFile, parse_toml(source), source) if source else ProjectFile.model_construct()
+
+    @classmethod
+    def load(cls, config: str | Path | None, near: Path) -> Project:
+        """The file named, else the nearest one at or above `near`, else an empty project."""
+        path = Path(os.path.abspath(config)) if config else find_upwards(near, PROJECT_FILE)
+        return cls(read_source(path), path) if path else cls()
+
+    def resolve(self, name: str) -> Path:
+        """Paths in the file start from its folder."""
+        return (self.path.parent if self.path else Path.cwd()) / os.path.expanduser(name)
+
+    def error(self, message: str, *words: str, help: str = "") -> InputError:
+        return InputError(message, self.source.place_of(*words), help)
+
+    @cached_property
+    def dialect(self) -> Dialect:
+        keys = KEYS | {spelling: KEYS[meaning] for spelling, meaning in self.file.keys.items()}
+        return Dialect(keys, self.file.time_unit, self.file.memory_units == "decimal")
+
+    @cached_property
+    def defaults(self) -> Layer:
+        return layer_of(self.file.defaults, self.source, ("defaults",), "project default")
+
+    @cached_property
+    def _overrides(self) -> list[tuple[Override, Layer]]:
+        entries: list[tuple[Override, Layer]] = []
+        for index, entry in enumerate(self.file.override):
+            layer = layer_of(entry, self.source, ("override", index), "override")
+            if entry.container and "://" not in image_reference(entry.container):
+                path = os.path.normpath(self.resolve(entry.container))
+                layer["container"] = layer["container"]._replace(value=path)
+            entries.append((entry, layer))
+        return entries
+
+    def overrides(self, call: str) -> list[Layer]:
+        """The entries that apply to a call, the last in the file first."""
+        return [layer for entry, layer in reversed(self._overrides) if matches(call, entry.call)]

@@ -1,0 +1,1 @@
+"""Submitting tasks and running workflows: lint first, then drive the jobs."""

@@ -1,0 +1,1 @@
+"""What a cluster offers, and where a request goes on it."""

@@ -1,0 +1,71 @@
+"""Finding and loading site files: by path, in the user's config folder, or among the shipped ones."""
+
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.source import Source
+from hpcsubmit.model.words import suggestion
+from hpcsubmit.sites.schema import Site
+from hpcsubmit.system.files import read_source, shipped
+from hpcsubmit.system.settings import parse_toml, validate
+
+
+class SiteFile(NamedTuple):
+    name: str
+    site: Site
+    source: Source
+    data: dict[str, Any]  # as written, with what it extends folded in
+
+
+def config_home() -> Path:
+    from platformdirs import user_config_path
+
+    return user_config_path("hpcsubmit")
+
+
+def named_sites() -> dict[str, Path]:
+    """The user's own sites hide shipped ones of the same name."""
+    folders = (shipped("site-configs"), config_home() / "sites")
+    return dict(sorted({path.stem: path for folder in folders for path in folder.glob("*.toml")}.items()))
+
+
+def find_site(name: str, folder: Path) -> Path:
+    path = folder / os.path.expanduser(name)
+    if name.endswith(".toml") or "/" in name:
+        return path
+    sites = named_sites()
+    if name not in sites and not path.is_file():
+        raise InputError(f"there is no site named `{name}`", help=suggestion(name, sites))
+    return sites.get(name, path)
+
+
+def load_site(path: Path, extended_by: tuple[Path, ...] = ()) -> SiteFile:
+    source = read_source(path)
+    data = parse_toml(source)
+    if isinstance(template := data.get("template"), str):
+        data["template"] = os.path.abspath(path.parent / template)
+    if isinstance(base := data.get("extends"), str):
+        chain = (*extended_by, path.resolve())
+        found = find_site(base, path.parent)
+        if found.resolve() in chain and (shipped("site-configs") / f"{base}.toml").is_file():
+            found = shipped("site-configs") / f"{base}.toml"
+        if found.resolve() in chain:
+            raise InputError("the site extends itself", source.place_of("extends"))
+        del data["extends"]
+        data = _merged(load_site(found, chain).data, data)
+    return SiteFile(path.stem, validate(Site, data, source), source, data)
+
+
+def plain_site(scheduler: str) -> SiteFile:
+    """A scheduler with no known limits."""
+    data: dict[str, Any] = {"scheduler": scheduler}
+    return SiteFile("", Site.model_construct(**data), Source(""), data)
+
+
+def _merged(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    return base | {
+        key: _merged(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
+        for key, value in own.items()
+    }

@@ -1,0 +1,143 @@
+"""The site file. Descriptions here become the JSON Schema that editors show."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from hpcsubmit.request.project import Defaults, Name
+from hpcsubmit.system.settings import Format, Mib, Minutes, Positive, Section, Words
+
+SchedulerName = Literal["slurm", "pbs", "torque", "sge", "lsf", "local"]
+Seconds = Annotated[float, Field(ge=0, le=86400)]
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.A):
+        raise ValueError(f"{name!r} is not the name of an environment variable")
+    return name
+
+
+Variable = Annotated[str, AfterValidator(_variable)]
+
+
+class Directives(Section):
+    """Jinja text that replaces one part of the scheduler's template: flags without the prefix, one per line."""
+
+    shell: str | None = None
+    name: str | None = None
+    log: str | None = None
+    queue: str | None = None
+    account: str | None = None
+    cpu: str | None = None
+    memory: str | None = None
+    gpu: str | None = None
+    time: str | None = None
+    scratch: str | None = Field(None, description="Setting this turns a task's `disks` into a request.")
+    array: str | None = None
+    extra: str | None = Field(None, description="Further flags for every job.")
+
+
+class Node(Section):
+    """A shape of node. A figure that is left out is no limit."""
+
+    cpus: Positive | None = None
+    memory: Mib | None = Field(None, description="What a job can get, which is less than what is installed.")
+    gpus: Annotated[int, Field(ge=0, strict=True)] | None = None
+    gpu_type: Name | None = Field(None, description="The scheduler's name for the GPU.")
+    driver: str | None = Field(None, description="The NVIDIA driver's version.")
+
+    @property
+    def has_gpu(self) -> bool:
+        return bool(self.gpus or (self.gpus is None and self.gpu_type))
+
+
+class Queue(Section):
+    name: Name
+    max_time: Minutes | None = None
+    default_time: Minutes | None = Field(None, description="What a job with no time limit gets, if not max_time.")
+    nodes: tuple[Node, ...] = ()
+    gpu: bool = Field(False, description="Marks a GPU queue whose nodes are not listed.")
+    min_gpus: Positive | None = Field(None, description="The queue refuses jobs with fewer.")
+    cpus_per_gpu: Positive | None = Field(None, description="Jobs get exactly this many cores per GPU.")
+    whole_node: bool = Field(False, description="Jobs get all the cores and GPUs of a node.")
+    account: str | None = Field(None, description='Replaces the account; "{account}" stands for the usual one.')
+    directives: Directives = Field(default_factory=Directives.model_construct)
+
+    @property
+    def has_gpu(self) -> bool:
+        return self.gpu or any(node.has_gpu for node in self.nodes)
+
+    @property
+    def for_gpu_jobs(self) -> bool:
+        """Whether a CPU job here would take cores from GPU jobs."""
+        return self.gpu or (bool(self.nodes) and all(node.has_gpu for node in self.nodes))
+
+
+class Memory(Section):
+    per: Literal["job", "cpu"] | None = Field(None, description='Default: "cpu" on Grid Engine, else "job".')
+    max_per_cpu: Mib | None = Field(None, description="Cores are raised until the memory fits.")
+    resource: Words = Field(("mem_free",), description="Grid Engine: the resource or resources to ask for.")
+    unit: Literal["KB", "MB", "GB"] | None = Field(None, description="LSF: write bare numbers in this unit.")
+
+
+class Gpu(Section):
+    account: str | None = Field(None, description='The account of GPU jobs; "{account}" stands for the usual one.')
+    names: dict[str, Name] = Field(default_factory=dict, description="From a model or cloud name to the site's name.")
+    prologue: Words = Field((), description="Shell lines that GPU jobs run first.")
+    guard: bool = Field(True, description="Whether GPU jobs check their GPU and nvcc before they start.")
+
+
+class Modules(Section):
+    init: str | None = Field(None, description="The file that defines `module`.")
+    load: tuple[Name, ...] = ()
+    gpu: tuple[Name, ...] = Field((), description="Loaded for GPU jobs only.")
+
+
+class Container(Section):
+    runtime: str | None = Field(None, description='Default: apptainer, else singularity. "none" runs on the host.')
+    cache: str | None = Field(None, description="The folder of pulled images; it must be shared with the nodes.")
+    binds: Words = ()
+    env: tuple[Variable, ...] = Field((), description="Variables to pass into the container.")
+    options: Words = Field((), description="Further options of `exec`.")
+    cuda: str | None = Field(None, description='A host toolkit to bind into GPU jobs, such as "$CUDA_HOME".')
+
+
+class Site(Section):
+    """A cluster, as hpcsubmit sees it."""
+
+    format: Format = 1
+    extends: str | None = Field(None, description="A site, by name or path, that gives whatever this file leaves out.")
+    description: str = ""
+    scheduler: SchedulerName
+    account: Name | None = None
+    require_account: bool = False
+    max_jobs: Positive | None = Field(None, description="Per user, queued or running.")
+    max_array: Positive | None = Field(None, description="Elements of one job array; 1 turns arrays off.")
+    submit_interval: Seconds = Field(0, description="Seconds between two submissions.")
+    poll_interval: Seconds = Field(1, description="The fewest seconds between two questions to the scheduler.")
+    parallel_environment: Name = Field("smp", description="Grid Engine: one that keeps a job on one host.")
+    template: str | None = Field(None, description="A file that replaces the scheduler's template.")
+    tmp: str | None = Field(None, description="Where jobs make their TMPDIR.")
+    prologue: Words = Field((), description="Shell lines that every job runs first.")
+    defaults: Defaults = Field(default_factory=Defaults.model_construct)
+    memory: Memory = Field(default_factory=Memory.model_construct)
+    gpu: Gpu = Field(default_factory=lambda: Gpu.model_construct(names={}))
+    modules: Modules = Field(default_factory=Modules.model_construct)
+    container: Container = Field(default_factory=Container.model_construct)
+    directives: Directives = Field(default_factory=Directives.model_construct)
+    queue: tuple[Queue, ...] = ()
+
+    @model_validator(mode="after")
+    def _queues_differ(self) -> Self:
+        names = [queue.name for queue in self.queue]
+        if doubled := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"two queues are named `{doubled[0]}`")
+        return self
+
+    @property
+    def memory_per_cpu(self) -> bool:
+        return (self.memory.per or ("cpu" if self.scheduler == "sge" else "job")) == "cpu"
+
+    def queue_named(self, name: str | None) -> Queue | None:
+        return next((queue for queue in self.queue if queue.name == name), None)

@@ -1,0 +1,99 @@
+"""A project on a site: everything that turns a call's attributes into a placed request."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.request import Placement, Request
+from hpcsubmit.model.source import Source
+from hpcsubmit.request.keys import DISK_KEYS
+from hpcsubmit.request.project import Project, layer_of
+from hpcsubmit.request.reading import BUILT_IN, Layer, read_request
+from hpcsubmit.sites.catalog import SiteFile, config_home, find_site, load_site, plain_site
+from hpcsubmit.sites.placement import place
+from hpcsubmit.sites.schema import Site
+from hpcsubmit.system.settings import validate
+
+
+class Setup:
+    def __init__(self, project: Project, site_file: SiteFile) -> None:
+        self.project = project
+        self.site_file = site_file
+        account = project.file.account
+        self.site = site_file.site.model_copy(update={"account": account}) if account else site_file.site
+
+    @classmethod
+    def load_all(
+        cls, near: Path, config: str | None = None, sites: Sequence[str] = (), scheduler: str | None = None
+    ) -> list[Setup]:
+        """One setup per site, from the option, the project file, HPCSUBMIT_SITE or the user's config folder."""
+        project = Project.load(config, near)
+        paths = [find_site(name, Path()) for name in sites]
+        paths = paths or [find_site(name, project.resolve(".")) for name in project.file.site]
+        if not paths and (name := os.environ.get("HPCSUBMIT_SITE")):
+            paths = [find_site(name, Path())]
+        if not paths and (own := config_home() / "site.toml").is_file():
+            paths = [own]
+        files = [load_site(path) for path in paths] or [plain_site(scheduler or "slurm")]
+        return [cls(project, _with_scheduler(file, scheduler)) for file in files]
+
+    @classmethod
+    def load(
+        cls, near: Path, config: str | None = None, site: str | None = None, scheduler: str | None = None
+    ) -> Setup:
+        return cls.load_all(near, config, [site] if site else (), scheduler)[0]
+
+    def snapshot(self) -> dict[str, Any]:
+        """As JSON data, so that a run keeps the settings that it began with."""
+        project = self.project
+        return {
+            "site_name": self.site_file.name,
+            "site": self.site_file.data,
+            "project": project.source.text,
+            "project_path": project.path and str(project.path),
+        }
+
+    @classmethod
+    def restore(cls, data: dict[str, Any]) -> Setup:
+        path, source = data["project_path"], Source(data["site_name"])
+        project = Project(Source(path, data["project"]), Path(path)) if path else Project()
+        return cls(project, SiteFile(data["site_name"], validate(Site, data["site"], source), source, data["site"]))
+
+    @cached_property
+    def keys(self) -> frozenset[str]:
+        """The runtime keys that are worth evaluating here."""
+        scratch = any(part.directives.scratch for part in (self.site, *self.site.queue))
+        return frozenset(self.project.dialect.keys) - (frozenset() if scratch else DISK_KEYS)
+
+    @cached_property
+    def _defaults(self) -> list[Layer]:
+        of_site = layer_of(self.site.defaults, self.site_file.source, ("defaults",), "site default")
+        return [self.project.defaults, of_site, BUILT_IN]
+
+    def request(self, call: str, stated: Sequence[Layer], command_line: Layer | None = None) -> Request:
+        """What hpcsubmit would ask for. `stated` is what the inputs file and the WDL say, in that order."""
+        layers = [command_line or {}, *self.project.overrides(call), *stated, *self._defaults]
+        return read_request(layers, self.project.dialect)
+
+    def place(self, request: Request) -> Placement:
+        return place(request, self.site)
+
+
+def _with_scheduler(file: SiteFile, scheduler: str | None) -> SiteFile:
+    """The site under another scheduler keeps its limits, modules and containers, but not its dialect."""
+    if scheduler in (None, file.site.scheduler):
+        return file
+    if scheduler == "local":
+        data = {key: file.data[key] for key in ("defaults", "modules", "container", "gpu") if key in file.data}
+    elif file.data.keys() & {"directives", "template"} or any("directives" in q for q in file.data.get("queue", ())):
+        message = f"this site's directives are written for {file.site.scheduler}, not for {scheduler}"
+        raise InputError(message, file.source.place_of("scheduler"), "leave out --scheduler, or choose another site")
+    else:
+        data = dict(file.data)
+    data["scheduler"] = scheduler
+    return file._replace(site=validate(Site, data, file.source), data=data)

@@ -1,0 +1,1 @@
+"""Files, the cache, outside programs and the terminal."""

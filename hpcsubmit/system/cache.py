@@ -1,0 +1,91 @@
+"""A per-user cache that can only make things faster: whatever is wrong with an entry, it is a miss."""
+
+import os
+import pickle
+import sys
+import zlib
+from contextlib import suppress
+from functools import cache
+from hashlib import blake2b
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from hpcsubmit import __version__
+from hpcsubmit.model.errors import InputError
+from hpcsubmit.system.files import write_atomically
+
+MAX_BYTES = 256 << 20
+MAX_ENTRIES = 20_000
+
+
+def digest(*parts: object) -> str:
+    hasher = blake2b(digest_size=16)
+    for part in parts:
+        data = part if isinstance(part, bytes) else str(part).encode(errors="backslashreplace")
+        hasher.update(b"%d:%b" % (len(data), data))
+    return hasher.hexdigest()
+
+
+def cache_home() -> Path:
+    from platformdirs import user_cache_path
+
+    return user_cache_path("hpcsubmit")
+
+
+@cache
+def _code_version() -> str:
+    """Changes with our code, and with the libraries whose work is cached."""
+    files = [
+        os.path.join(folder, name)
+        for folder, _, names in os.walk(Path(__file__).parent.parent)
+        for name in names
+        if not name.endswith(".pyc")
+    ]
+    files += [spec.origin for name in ("WDL", "lark", "tree_sitter_bash") if (spec := find_spec(name)) and spec.origin]
+    return digest(__version__, sys.version, [(s.st_size, s.st_mtime_ns) for s in map(os.stat, sorted(files))])
+
+
+class Cache:
+    def __init__(self, enabled: bool = True) -> None:
+        self._folder = cache_home() / "results" if enabled else None
+        self._unswept = MAX_BYTES  # sweep at the first write
+
+    def get(self, *key: object) -> Any:
+        """The stored value, or None."""
+        if self._folder is None:
+            return None
+        name = digest(_code_version(), *key)
+        try:
+            with open(os.path.join(self._folder, name), "rb") as file:
+                # Loading a pickle runs code, so it must be the user's own.
+                data = file.read() if os.fstat(file.fileno()).st_uid == os.getuid() else b""
+            return pickle.loads(data[4:]) if data[:4] == _checksum(name, data[4:]) else None
+        except Exception:
+            return None
+
+    def put(self, value: object, *key: object) -> None:
+        if self._folder is None:
+            return
+        name = digest(_code_version(), *key)
+        with suppress(OSError, InputError, RecursionError):
+            data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+            self._unswept += len(data)
+            if self._unswept > MAX_BYTES // 8:
+                self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                _sweep(self._folder)
+                self._unswept = 0
+            write_atomically(self._folder / name, _checksum(name, data) + data)
+
+
+def _checksum(name: str, data: bytes) -> bytes:
+    return zlib.crc32(data, zlib.crc32(name.encode())).to_bytes(4)
+
+
+def _sweep(folder: Path) -> None:
+    """Drop the oldest entries beyond the bounds."""
+    total = 0
+    for index, entry in enumerate(sorted(os.scandir(folder), key=lambda entry: -entry.stat().st_mtime)):
+        total += entry.stat().st_size
+        if total > MAX_BYTES or index >= MAX_ENTRIES:
+            os.unlink(entry.path)

@@ -1,0 +1,148 @@
+"""Reading users' files as they were saved, and writing without leaving half a file."""
+
+import codecs
+import os
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.source import Place, Source
+
+MAX_FILE_BYTES = 256 << 20
+# The default home of work and run folders, and the file that marks a run folder wherever it is.
+RUNS_FOLDER = "hpcsubmit-runs"
+RUN_FILE = "hpcsubmit-run.json"
+
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+
+Stamp = tuple[int, int, int] | None
+_watchers: list[dict[str, Stamp]] = []
+
+
+def shown(path: str | Path) -> str:
+    """A path for messages: relative, if it is under the current folder."""
+    full, here = os.path.abspath(path), os.path.join(os.getcwd(), "")
+    return full.removeprefix(here) if len(here) > 1 else full
+
+
+def decode(data: bytes) -> tuple[str, str]:
+    """The text, byte order mark included, and the encoding that gives the same bytes back."""
+    marked = [encoding for mark, encoding in _BYTE_ORDER_MARKS if data.startswith(mark)]
+    for encoding in (*marked[:1], "utf-8", "cp1252"):
+        with suppress(UnicodeError):
+            return data.decode(encoding), encoding
+    return data.decode("latin-1"), "latin-1"
+
+
+def read_bytes(path: str | Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(1 << 16)
+            if len(data) == 1 << 16:
+                data += file.read(limit + 1 - len(data))
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot be read: {reason(error)}", Place(shown(path))) from None
+    if len(data) > limit:
+        raise InputError(f"is larger than the limit of {limit >> 20} MiB", Place(shown(path)))
+    return data
+
+
+def read_source(path: str | Path, limit: int = MAX_FILE_BYTES) -> Source:
+    text = decode(read_bytes(path, limit))[0].lstrip("\ufeff")
+    if "\0" in text:
+        raise InputError("is not a text file (or is UTF-16 with no byte order mark)", Place(shown(path)))
+    return Source(shown(path), re.sub(r"\r+\n|\r", "\n", text) if "\r" in text else text)
+
+
+def read_ends(path: Path, most: int) -> str:
+    """The text of a log, or its first and last `most` bytes; empty if it cannot be read."""
+    try:
+        if not path.is_file():
+            return ""
+        with path.open("rb") as file:
+            data = file.read(most)
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(len(data), size - most))
+            data += b"\n" * (size > 2 * most) + file.read(most)
+    except OSError:
+        return ""
+    return data.decode(errors="replace")
+
+
+def reason(error: Exception) -> str:
+    return (error.strerror if isinstance(error, OSError) else None) or str(error)
+
+
+def write_atomically(path: Path, content: str | bytes, mode: int | None = None) -> None:
+    """Replace the file that `path` leads to, keeping its permissions."""
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
+    try:
+        draft.write_bytes(content.encode(errors="surrogateescape") if isinstance(content, str) else content)
+        if mode is not None:
+            draft.chmod(draft.stat().st_mode | mode)
+        elif target.exists():
+            draft.chmod(stat.S_IMODE(target.stat().st_mode))
+        draft.replace(target)
+    except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        raise InputError(f"cannot be written: {reason(error)}", Place(shown(path))) from None
+
+
+def expand(path: str) -> Path:
+    """A path from a site file, expanded here as a job script would expand it on the node."""
+    chosen = re.sub(r"\$\{(\w+):-([^}]*)\}", lambda match: os.environ.get(match[1]) or match[2], path)
+    if "USER" not in os.environ:
+        chosen = re.sub(r"\$USER\b|\$\{USER\}", lambda _: user_name(), chosen)
+    return Path(os.path.expanduser(os.path.expandvars(chosen)))
+
+
+def user_name() -> str:
+    import pwd
+
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return os.environ.get("USER", str(os.getuid()))
+
+
+def find_upwards(start: Path, name: str) -> Path | None:
+    folder = Path(os.path.abspath(start))
+    return next((parent / name for parent in (folder, *folder.parents) if os.path.isfile(parent / name)), None)
+
+
+def shipped(name: str) -> Path:
+    """A data folder: inside the package once installed, beside it in a checkout."""
+    package = Path(__file__).parent.parent
+    return package / name if (package / name).is_dir() else package.parent / name
+
+
+def stamp(path: str | Path) -> Stamp:
+    """Size, change time and mode, or None if there is no such file. Told to whoever is `watching`."""
+    try:
+        status = os.stat(path)
+        result: Stamp = (status.st_size, status.st_ctime_ns, status.st_mode)
+    except (OSError, ValueError):
+        result = None
+    for watcher in _watchers:
+        watcher[str(path)] = result
+    return result
+
+
+@contextmanager
+def watching() -> Iterator[dict[str, Stamp]]:
+    """Collect the files that a result depends on, so that a cached copy can be told to be stale."""
+    _watchers.append({})
+    try:
+        yield _watchers[-1]
+    finally:
+        _watchers.pop()

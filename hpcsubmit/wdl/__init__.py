@@ -1,0 +1,1 @@
+"""Loading WDL and evaluating it as far as the inputs allow."""
