@@ -1,0 +1,182 @@
+"""Facts about any image, from the best source at hand."""
+
+import fcntl
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from hpcsubmit.images.facts import ImageFacts, Unreadable
+from hpcsubmit.images.reference import canonical, is_path, parse
+from hpcsubmit.images.store import cached_sif
+from hpcsubmit.model.errors import InputError
+from hpcsubmit.sites.schema import Site
+from hpcsubmit.system.files import Stamp, stamp, watching
+
+
+class Catalog:
+    """Sources, best first: the image on disk, the lock file, the registry if `online`, the name."""
+
+    def __init__(self, site: Site, lock_path: Path | None, online: bool = False) -> None:
+        self.site = site
+        self.lock_path = lock_path
+        self.online = online
+        self._known: dict[str, tuple[ImageFacts, list[str]]] = {}
+        self._locked: tuple[Stamp, dict[str, ImageFacts]] = (None, {})
+        self._unreachable: dict[str, str] = {}
+
+    def facts(self, image: str) -> ImageFacts:
+        """Never raises: what could not be read is in `problem`."""
+        if image in self._known:
+            # Whoever watches now depends on the same files as whoever asked first.
+            for path in self._known[image][1]:
+                stamp(path)
+        else:
+            with watching() as paths:
+                facts = self._find(image)
+            self._known[image] = facts, list(paths)
+        return self._known[image][0]
+
+    def lock(self, images: Iterable[str]) -> dict[str, ImageFacts]:
+        """Look at the images afresh, online or not, and write the lock file. Keyed by the names as given.
+
+        An image that cannot be read has a `problem`, and keeps the entry that it had.
+        """
+        old = self._read_lock()
+        found = {image: self._refresh(image, old.get(canonical(image))) for image in dict.fromkeys(images)}
+        self._write_lock(found)
+        return found
+
+    def record(self, image: str) -> ImageFacts:
+        """After a pull: put what the files show in the lock file."""
+        return self.lock([image])[image]
+
+    def _find(self, image: str) -> ImageFacts:
+        problems: list[str] = []
+        facts = self._on_disk(image, problems)
+        if not (facts and facts.from_files):
+            locked = None
+            try:
+                locked = self._read_lock().get(canonical(image))
+            except InputError as error:
+                problems.append(str(error))
+            facts = _better(locked, facts)
+            if self.online and not is_path(image):
+                facts = _newer(facts, self._in_registry(image, problems))
+        elif not facts.digest and (reference := parse(image)):
+            facts = replace(facts, digest=reference.digest)
+        return replace(_with_name(facts, image), problem="; ".join(problems))
+
+    def _refresh(self, image: str, old: ImageFacts | None) -> ImageFacts:
+        problems: list[str] = []
+        local = self._on_disk(image, problems)
+        if local and local.from_files:
+            facts = replace(local, digest=self._digest_of_pulled(image, old))
+        elif is_path(image):
+            facts = _better(old, local) or _with_name(None, image)
+        else:
+            facts = _newer(_better(old, local), self._in_registry(image, problems)) or _with_name(None, image)
+        return replace(facts, problem="; ".join(problems))
+
+    def _digest_of_pulled(self, image: str, old: ImageFacts | None) -> str | None:
+        if not (reference := parse(image)) or reference.digest:
+            return reference.digest if reference else None
+        # The tag may have moved since the pull, and files that were locked after it still describe the old digest.
+        if old and old.from_files and old.digest and self._pulled_before_locked(image):
+            return old.digest
+        remote = self._in_registry(image, [])
+        return remote.digest if remote else old.digest if old else None
+
+    def _pulled_before_locked(self, image: str) -> bool:
+        pulled, locked = stamp(cached_sif(image, self.site)), self._locked[0]
+        return bool(pulled and locked and pulled[1] < locked[1])
+
+    def _on_disk(self, image: str, problems: list[str]) -> ImageFacts | None:
+        path = Path(image) if is_path(image) else cached_sif(image, self.site)
+        if not is_path(image) and stamp(path) is None:
+            if image.startswith("docker://") and not parse(image):
+                problems.append("it is not a valid Docker reference")
+            return None
+        from hpcsubmit.images.local import read_local
+
+        try:
+            facts = read_local(path, self.site)
+        except Unreadable as error:
+            problems.append(str(error))
+            return None
+        problems += [facts.problem] if facts.problem else []
+        return facts
+
+    def _in_registry(self, image: str, problems: list[str]) -> ImageFacts | None:
+        if not (reference := parse(image)):
+            problems += [] if image.startswith("docker://") else ["it has to be pulled before it can be read"]
+            return None
+        if reference.registry in self._unreachable:
+            problems.append(self._unreachable[reference.registry])
+            return None
+        from hpcsubmit.images.registry import read_registry
+        from hpcsubmit.images.transport import Unreachable
+
+        try:
+            return read_registry(reference)
+        except Unreadable as error:
+            problems.append(str(error))
+            if isinstance(error, Unreachable):
+                self._unreachable[reference.registry] = str(error)
+            return None
+
+    def _read_lock(self) -> dict[str, ImageFacts]:
+        if self.lock_path and (now := stamp(self.lock_path)) != self._locked[0]:
+            from hpcsubmit.images.lock import read_lock
+
+            self._locked = now, read_lock(self.lock_path)
+        return self._locked[1]
+
+    def _write_lock(self, found: Mapping[str, ImageFacts]) -> None:
+        from hpcsubmit.images.lock import read_lock, write_lock
+
+        self._known.clear()
+        fresh = {canonical(image): facts for image, facts in found.items() if facts.source != "name"}
+        if self.lock_path and fresh:
+            with _alone_in(self.lock_path.parent):
+                write_lock(self.lock_path, read_lock(self.lock_path) | fresh)
+            self._locked = (None, {})
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """Keeps two writers from losing each other's entries, where the file system can lock a folder."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            handle = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, handle)
+            fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+
+
+def _better(locked: ImageFacts | None, local: ImageFacts | None) -> ImageFacts | None:
+    """Of the lock's entry and the config of a SIF whose files cannot be listed."""
+    return locked if locked and (locked.from_files or not local) else local
+
+
+def _newer(known: ImageFacts | None, remote: ImageFacts | None) -> ImageFacts | None:
+    """Files say more than a config, unless they are those of another image."""
+    if not remote or (known and known.from_files and known.digest in (None, remote.digest)):
+        return known
+    return remote
+
+
+def _with_name(facts: ImageFacts | None, image: str) -> ImageFacts:
+    """An official name settles what a config leaves open, so that looking further never says less."""
+    if facts and facts.from_files:
+        return facts
+    from hpcsubmit.images.names import from_name
+
+    named = from_name(image)
+    if not facts or not named.certain:
+        return facts or named
+    if not facts.cuda:
+        return replace(named, digest=facts.digest)
+    unknown = [name for name in ("cuda_version", "nvcc", "rocm", "bash") if getattr(facts, name) is None]
+    return replace(facts, evidence=facts.evidence + named.evidence, **{name: getattr(named, name) for name in unknown})

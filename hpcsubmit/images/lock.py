@@ -1,0 +1,82 @@
+"""The lock file: what is in each image, so that it can be checked with no network and no image."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, StrictBool
+
+from hpcsubmit.images.facts import ImageFacts
+from hpcsubmit.images.reference import canonical, is_path
+from hpcsubmit.system.files import read_source, stamp, write_atomically
+from hpcsubmit.system.settings import Format, Section, parse_toml, validate
+
+LOCK_FILE = "hpcsubmit.lock"
+
+_HEADING = "Written by `hpcsubmit images lock` and `images pull`. Commit it. A fact that is left out is unknown."
+
+
+class _Entry(Section):
+    digest: str | None = None
+    source: Literal["files", "probe", "config"]
+    cuda: StrictBool | None = None
+    cuda_version: str | None = Field(None, pattern=r"^[0-9]{1,3}(\.[0-9]{1,4}){0,2}$")
+    nvcc: StrictBool | None = None
+    rocm: StrictBool | None = None
+    bash: StrictBool | None = None
+    evidence: tuple[str, ...] = ()
+
+
+class _Lock(Section):
+    format: Format
+    image: dict[str, _Entry] = Field(default_factory=dict)
+
+
+def read_lock(path: Path) -> dict[str, ImageFacts]:
+    """By canonical reference or absolute path."""
+    if stamp(path) is None:
+        return {}
+    source = read_source(path, 16 << 20)
+    data = parse_toml(source)
+    # A later format may have keys that are unknown here; its number is the thing to report.
+    validate(_Lock, {key: data[key] for key in data.keys() & {"format"}}, source)
+    folder = os.path.dirname(os.path.abspath(path))
+    return {
+        canonical(os.path.join(folder, name) if is_path(name) else name): ImageFacts(**dict(entry), certain=True)
+        for name, entry in validate(_Lock, data, source).image.items()
+    }
+
+
+def write_lock(path: Path, facts: Mapping[str, ImageFacts]) -> None:
+    """Facts from a name alone are left out: they cost nothing to work out again."""
+    folder = Path(os.path.abspath(path)).parent
+    entries = {_key(image, folder): known for image, known in facts.items() if known.source != "name"}
+    lines = [f"# {_HEADING}", "format = 1"]
+    for name in sorted(entries):
+        lines += ["", f"[image.{_string(name)}]"]
+        for field in _Entry.model_fields:
+            value = getattr(entries[name], field)
+            if value and isinstance(value, tuple):
+                lines += [f"{field} = [", *(f"    {_string(item)}," for item in value), "]"]
+            elif isinstance(value, str | bool):
+                lines.append(f"{field} = {_string(value) if isinstance(value, str) else str(value).lower()}")
+    write_atomically(path, "\n".join(lines) + "\n")
+
+
+def _key(image: str, folder: Path) -> str:
+    """A path that travels with the lock is relative to it. One elsewhere on the cluster is the same from any checkout."""
+    if not is_path(image):
+        return canonical(image)
+    checkout = next((parent for parent in (folder, *folder.parents) if os.path.exists(parent / ".git")), folder)
+    full = Path(os.path.abspath(image))
+    if not full.is_relative_to(checkout):
+        return str(full)
+    relative = os.path.relpath(full, folder)
+    return relative if relative.startswith("../") else f"./{relative}"
+
+
+def _string(text: str) -> str:
+    """JSON's escapes are all TOML 1.0's too; tomlkit writes `\\e`, which tomllib refuses."""
+    return json.dumps(text.encode(errors="replace").decode(), ensure_ascii=False).replace("\x7f", "\\u007f")

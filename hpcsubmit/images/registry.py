@@ -1,0 +1,104 @@
+"""Facts from a registry: the manifest and the config, never a layer. Import it on use: requests is slow to load."""
+
+import hashlib
+import platform
+import queue
+import re
+import threading
+import time
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import requests
+
+from hpcsubmit.images.evidence import config_of, from_config
+from hpcsubmit.images.facts import ImageFacts, Unreadable
+from hpcsubmit.images.reference import Reference
+from hpcsubmit.images.transport import Connection, Unreachable, json_table
+
+SECONDS = 6.0
+
+_MANIFEST_TYPES = ", ".join(
+    f"application/vnd.{name}+json"
+    for name in (
+        "oci.image.index.v1",
+        "oci.image.manifest.v1",
+        "docker.distribution.manifest.list.v2",
+        "docker.distribution.manifest.v2",
+    )
+)
+_ARCHITECTURES = {"aarch64": "arm64", "ppc64le": "ppc64le"}
+_DIGEST = re.compile(r"(sha256|sha512):([0-9a-f]{64,128})")
+# The first that fits. The library's own messages are long, and may quote an address with a signature in it.
+_FAILURES = (
+    (requests.exceptions.SSLError, "failed the TLS handshake or the certificate check"),
+    (requests.exceptions.ProxyError, "cannot be reached through the proxy"),
+    (requests.Timeout, "gave no answer in time"),
+    (requests.ConnectionError, "cannot be reached"),
+)
+
+
+def read_registry(reference: Reference) -> ImageFacts:
+    deadline = time.monotonic() + SECONDS
+    outcome: queue.SimpleQueue[ImageFacts | Exception] = queue.SimpleQueue()
+
+    def work() -> None:
+        try:
+            with closing(Connection(reference, deadline)) as connection:
+                outcome.put(_read(connection, reference))
+        except Exception as error:
+            outcome.put(error)
+
+    # A socket's time-out covers neither a name look-up nor a server that drips bytes, so the limit is kept from outside.
+    threading.Thread(target=work, daemon=True).start()
+    try:
+        result = outcome.get(timeout=SECONDS)
+    except queue.Empty:
+        result = requests.Timeout()
+    if isinstance(result, ImageFacts):
+        return result
+    for kind, phrase in _FAILURES:
+        if isinstance(result, kind):
+            raise Unreachable(f"{reference.registry} {phrase}")
+    phrase = str(result) if isinstance(result, Unreadable) else "sent a malformed answer"
+    raise Unreadable(f"{reference.registry} {phrase}") from result
+
+
+def _read(connection: Connection, reference: Reference) -> ImageFacts:
+    if reference.digest:
+        body = _get_exactly(connection, "manifests", reference.digest)
+    else:
+        body = connection.get(f"manifests/{reference.tag}", _MANIFEST_TYPES)
+    digest = reference.digest or f"sha256:{hashlib.sha256(body).hexdigest()}"
+    manifest = json_table(body)
+    for _ in range(3):  # an index may list indexes
+        if "manifests" in manifest:
+            manifest = json_table(_get_exactly(connection, "manifests", _choose(manifest["manifests"])))
+    if manifest.get("schemaVersion") == 1:
+        raise Unreadable("has only a schema 1 manifest for it, which is obsolete")
+    image = json_table(_get_exactly(connection, "blobs", manifest["config"]["digest"]))
+    return replace(from_config(config_of(image.get("config"), image.get("history"))), digest=digest)
+
+
+def _get_exactly(connection: Connection, kind: str, digest: str) -> bytes:
+    if not (match := _DIGEST.fullmatch(digest)):
+        raise Unreadable("sent a malformed digest")
+    body = connection.get(f"{kind}/{digest}", f"{_MANIFEST_TYPES}, */*;q=0.1")
+    if hashlib.new(match[1], body).hexdigest() != match[2]:
+        raise Unreadable("sent content that does not match its digest")
+    return body
+
+
+def _choose(entries: list[dict[str, Any]]) -> str:
+    """The Linux image for this machine, else for x86-64, else any. An attestation's system is "unknown"."""
+    # A Mac is not the cluster, and its "arm64" is not in the table.
+    wanted = (_ARCHITECTURES.get(platform.machine(), "amd64"), "amd64")
+    images = {
+        target.get("architecture"): str(entry["digest"])
+        for entry in reversed(entries)
+        if (target := entry.get("platform") or {}).get("os", "linux") == "linux"
+    }
+    if not images:
+        raise Unreadable("has no Linux image under that name")
+    return next((images[name] for name in wanted if name in images), [*images.values()][-1])
