@@ -32,6 +32,7 @@ class Directives(Section):
     cpu: str | None = None
     memory: str | None = None
     gpu: str | None = None
+    constraint: str | None = None
     time: str | None = None
     scratch: str | None = Field(None, description="Setting this turns a task's `disks` into a request.")
     array: str | None = None

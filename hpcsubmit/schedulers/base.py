@@ -1,0 +1,81 @@
+"""What tells one scheduler's dialect from another's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from hpcsubmit.schedulers.flags import Flags
+    from hpcsubmit.sites.schema import Site
+
+
+class Array(NamedTuple):
+    """Elements 1 to `size`, of which at most `running` run at once."""
+
+    size: int
+    running: int | None = None
+
+
+class Merge(NamedTuple):
+    """A flag that may be given only once: a pattern whose one group is its value, and the flag for several values."""
+
+    pattern: str
+    join: Callable[[list[str]], str]
+
+
+class Syntax(NamedTuple):
+    """How a scheduler finds and splits the directives of a script."""
+
+    whole_file: bool = False  # else only those before the first command
+    indented: bool = False
+    continued: bool = False  # a backslash joins the next line
+    comment: Literal["unquoted", "anywhere", "refused"] = "unquoted"  # where a later `#` ends the line
+    expanded: tuple[str, ...] = ()  # variables that it fills into paths
+
+
+@dataclass(frozen=True)
+class Scheduler:
+    name: str
+    title: str
+    prefix: str
+    index_variable: str
+    job_id_variable: str
+    max_array: int
+    programs: tuple[str, ...]
+    submit_hint: str
+    reserved_exits: tuple[int, ...] = ()
+    # Where a job starts somewhere else, the variable that holds the folder it was submitted from.
+    submit_folder_variable: str = ""
+    # What the template's `log` block comes to, for a job and for an element of an array.
+    job_log: str = "{log}.{id}.log"
+    element_log: str = "{log}.{id}.{index}.log"
+    merges: tuple[Merge, ...] = ()
+    syntax: Syntax = Syntax()  # noqa: RUF009
+
+    def log_file(self, log: str, job_id: str, index: int | None = None) -> str:
+        if index is None:
+            return self.job_log.format(log=log, id=job_id)
+        return self.element_log.format(log=log, id=job_id, index=index, element=job_id.replace("[]", f"[{index}]"))
+
+    def read(self, words: Sequence[str], site: Site | None = None, lines: Collection[int] | None = None) -> Flags:
+        """The figures in the words after the submit command. For directives, `lines` indexes each one's first word."""
+        from hpcsubmit.schedulers.flags import Reading
+
+        reading = Reading(self.title, words, site if site and site.scheduler == self.name else None, lines)
+        if self.prefix:
+            self.part("options").read(reading)
+        return reading.finish()
+
+    def part(self, name: Literal["options", "jobs", "cluster"]) -> ModuleType:
+        return import_module(f"{__package__}.{self.name}.{name}")
+
+
+def join_chunks(chunks: list[str]) -> str:
+    """`1:ncpus=4` and `mem=1gb` as `1:ncpus=4:mem=1gb`: the form of both PBS's select and Torque's nodes."""
+    parts = [part for chunk in chunks for part in chunk.split(":")]
+    number = next((part for part in parts if part.isdigit()), "1")
+    return ":".join([number, *{part.partition("=")[0]: part for part in parts if not part.isdigit()}.values()])

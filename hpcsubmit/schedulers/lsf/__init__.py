@@ -1,0 +1,34 @@
+"""IBM Spectrum LSF, and openlava."""
+
+import re
+
+from hpcsubmit.schedulers.base import Merge, Scheduler, Syntax
+
+_SECTION = re.compile(r"(\w+)\[([^\]]*)\]")
+
+
+def _one_requirement(requirements: list[str]) -> str:
+    """A requirement may hold each section once."""
+    sections: dict[str, list[str]] = {}
+    for text in requirements:
+        if bare := _SECTION.sub("", text).strip():
+            sections.setdefault("select", []).append(bare)
+        for name, body in _SECTION.findall(text):
+            sections.setdefault(name, []).append(body)
+    if len(tests := sections.get("select", [])) > 1:
+        sections["select"] = [" && ".join(f"({test})" for test in tests)]
+    return '-R "' + " ".join(f"{name}[{':'.join(bodies)}]" for name, bodies in sections.items()) + '"'
+
+
+SCHEDULER = Scheduler(
+    name="lsf",
+    title="LSF",
+    prefix="#BSUB",
+    index_variable="LSB_JOBINDEX",
+    job_id_variable="LSB_JOBID",
+    max_array=1000,
+    programs=("bsub", "bjobs", "bkill"),
+    submit_hint="bsub < {}",
+    merges=(Merge(r"""-R ("[^"]*"|'[^']*'|\S+)""", _one_requirement),),
+    syntax=Syntax(whole_file=True, indented=True),
+)

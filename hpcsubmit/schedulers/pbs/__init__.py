@@ -1,0 +1,19 @@
+"""PBS Pro and OpenPBS."""
+
+from hpcsubmit.schedulers.base import Merge, Scheduler, Syntax, join_chunks
+
+SCHEDULER = Scheduler(
+    name="pbs",
+    title="PBS Pro",
+    prefix="#PBS",
+    index_variable="PBS_ARRAY_INDEX",
+    job_id_variable="PBS_JOBID",
+    max_array=10000,
+    programs=("qsub", "qstat", "qdel", "qselect"),
+    submit_hint="qsub {}",
+    submit_folder_variable="PBS_O_WORKDIR",
+    job_log="{log}.log",
+    element_log="{log}.{index}.log",
+    merges=(Merge(r"-l ?select=([^\s,+]+)", lambda chunks: f"-l select={join_chunks(chunks)}"),),
+    syntax=Syntax(indented=True, continued=True, comment="refused"),
+)

@@ -1,0 +1,71 @@
+"""What PBS Pro and Torque share: the syntax of qsub, sizes and times."""
+
+import re
+from collections.abc import Collection
+
+from hpcsubmit.model.units import ceil_div, parse_size, to_mib
+from hpcsubmit.schedulers import values
+from hpcsubmit.schedulers.flags import UNKNOWN, Option, Reading
+from hpcsubmit.schedulers.values import DECIMAL, DIGITS
+
+_SINGLE = ("-A", "-J", "-N", "-P", "-S", "-e", "-j", "-o", "-q", "-t")
+
+
+def gather(reading: Reading, valued: Collection[str], *, first_wins: bool, strays_refused: bool) -> None:
+    """Keep the options, and each resource of `-l` as if it were one."""
+    for word, index in reading.options(strays_refused):
+        for option in () if word.startswith("--") else reading.letters(word, index, valued):
+            if option.name in _SINGLE:
+                reading.keep(option)
+            elif option.name == "-l":
+                for item in re.findall(r"""(?:[^,"']|"[^"]*"|'[^']*')+""", option.value):
+                    name, _, value = item.partition("=")
+                    reading.keep(Option(name.strip(), value.strip(), option.index), first_wins)
+
+
+def size(text: str) -> int:
+    """In MiB. A word is eight bytes."""
+    if not (match := re.fullmatch(rf"\+?({DIGITS}[kmgtp]?)([bw]?)", text, re.I | re.A)):
+        raise values.bad_size(text, "mb")
+    return to_mib(parse_size(match[1]) * (8 if match[2].lower() == "w" else 1))
+
+
+def memory(text: str) -> int | None:
+    return (values.bare_size(size(text), text, "bytes", "gb") if text.isdigit() else size(text)) or None
+
+
+def seconds(text: str) -> int:
+    if not re.fullmatch(rf"(?:{DIGITS}:){{0,2}}{DECIMAL}", text):
+        raise values.bad_time(text)
+    return sum(int(float(part)) * 60**power for power, part in enumerate(reversed(text.split(":"))))
+
+
+def walltime(text: str) -> int | None:
+    total = seconds(text)
+    if text.count(":") == 1:
+        return values.minutes_and_seconds(*divmod(total, 60)) or None
+    return (ceil_div(total, 60) if ":" in text else values.bare_seconds(total)) or None
+
+
+def chunks(text: str) -> list[tuple[int, dict[str, str]]]:
+    """`2:ncpus=4:fast+1:ncpus=8` as counts, each with its resources; a bare word has an empty value."""
+    found = []
+    for chunk in text.split("+"):
+        parts = chunk.split(":")
+        number = values.number(parts[0])
+        pairs = (part.partition("=") for part in parts[number is not None :])
+        found.append((1 if number is None else number, {key: value for key, _, value in pairs}))
+    return found
+
+
+def unpack(reading: Reading, name: str, figures: dict[str, str]) -> dict[str, str]:
+    """Treat the resources of the first chunk as options named `select:ncpus`, and return them."""
+    option = reading.given[name]
+    parsed = chunks(option.value)
+    resources = parsed[0][1]
+    for key, value in resources.items():
+        reading.given[f"{name}:{key}"] = Option(key, value, option.index)
+    if any(UNKNOWN in key for key in resources):  # such a part may be the count, or any resource
+        reading.flags.unknown |= {"nodes", *(figure for key, figure in figures.items() if key not in resources)}
+    reading.set("nodes", sum(number for number, _ in parsed) or None, name)
+    return resources

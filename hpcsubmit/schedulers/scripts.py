@@ -1,0 +1,157 @@
+"""The directives of a hand-written job script, read as its scheduler would."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from hpcsubmit.model.source import Place, Source
+from hpcsubmit.schedulers import NAMES, Scheduler, get
+from hpcsubmit.schedulers.flags import UNKNOWN, Flags, Problem
+
+if TYPE_CHECKING:
+    from hpcsubmit.sites.schema import Site
+
+# A comment that has the shape of a directive: one word, then a flag. `##SBATCH` and `# #SBATCH` are switched off.
+_CANDIDATE = re.compile(r"([ \t]*)(#?[ \t!]{0,3}(?:[A-Za-z]{3,8}|\$))(?=[ \t]+--?[A-Za-z])")
+_WORD = re.compile(r"""(?:[^\s"'\\]|\\(?!\n)|"[^"\n]*"|'[^'\n]*'|["'])+""")
+_QUOTED = re.compile(r""""([^"\n]*)"|'([^'\n]*)'""")
+_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*|[0-9(])")
+# What a workflow tool or sed will fill in before the script is submitted.
+_PLACEHOLDER = re.compile(r"\{\{.*\}\}|\{\w[\w.]*\}")
+_TORQUE = re.compile(r"^[ \t]*#PBS\b.*(?:\bnodes=|\bppn=|\bprocs=|\s-[td]\s)|PBS_ARRAYID|PBS_NP\b", re.M)
+_PBS_PRO = re.compile(r"^[ \t]*#PBS\b.*(?:\bselect=|\s-J\s)", re.M)
+_PATH_FLAGS = ("-o", "-e", "-i", "-wd", "-d")
+
+
+@dataclass
+class Script:
+    scheduler: str
+    flags: Flags = field(default_factory=Flags)
+    words: list[str] = field(default_factory=list)
+    places: list[Place] = field(default_factory=list)  # one per word
+    unread: list[tuple[Place, str]] = field(default_factory=list)
+
+
+class _Line(NamedTuple):
+    start: int
+    text: str
+    in_body: bool  # after the first command
+
+
+def read_script(source: Source, site: Site | None = None, scheduler: str | None = None) -> Script | None:
+    """None if the script has no directives. `scheduler` counts only if the script has lines in its dialect."""
+    if not (dialect := _dialect(source, (scheduler, site.scheduler if site else None))):
+        return None
+    script, problems, starts = Script(dialect.name), list[Problem](), set[int]()
+    foreign: list[tuple[Place, str]] = []
+    for line in _lines(source.text, dialect):
+        marker = re.match(rf"([ \t]*){re.escape(dialect.prefix)}", line.text)
+        if marker and (dialect.name == "sge" or not line.text[marker.end() :][:1].strip(" \t-")):
+            place = source.place(line.start + marker.end(1), line.start + len(line.text))
+            if reason := _why_unread(line, marker, dialect):
+                script.unread.append((place, reason))
+            elif not marker[1] or dialect.syntax.indented:
+                starts.add(len(script.words))
+                problems += _split(source, line, marker.end(), dialect, script)
+        elif candidate := _CANDIDATE.match(line.text):
+            place = source.place(line.start + candidate.end(1), line.start + candidate.end())
+            if dialect.name == "slurm" and candidate[0] in ("#PBS", "#BSUB"):
+                reason = f"sbatch obeys {candidate[0]} lines too, unless it is given --ignore-pbs"
+                foreign.append((place, reason))
+            elif _is_slip(candidate[2], dialect.prefix) and not line.in_body:
+                script.unread.append((place, f"`{candidate[2]}` is not `{dialect.prefix}`, so this is no directive"))
+    script.flags = dialect.read(script.words, site, starts)
+    script.flags.problems = sorted(script.flags.problems + problems, key=lambda problem: problem.index)
+    if "--ignore-pbs" not in script.words:
+        script.unread = sorted(script.unread + foreign)
+    return script
+
+
+def _dialect(source: Source, preferred: tuple[str | None, ...]) -> Scheduler | None:
+    candidates = [match[2] for line in source.text.split("\n") if (match := _CANDIDATE.match(line))]
+    dialects = [dialect for dialect in map(get, NAMES) if dialect.prefix]
+    present = [dialect for dialect in dialects if dialect.prefix in candidates]
+    present = present or [d for d in dialects if d.name != "sge" and any(_is_slip(c, d.prefix) for c in candidates)]
+    for name in preferred:
+        if name in [dialect.name for dialect in present]:
+            return get(name or "")
+    if present and present[0].name == "pbs" and _TORQUE.search(source.text) and not _PBS_PRO.search(source.text):
+        return get("torque")
+    return present[0] if present else None
+
+
+def _lines(text: str, dialect: Scheduler) -> Iterator[_Line]:
+    joined = rf"[ \t]*{re.escape(dialect.prefix)}(?:.*\\\n)*.*|" * dialect.syntax.continued
+    in_body = False
+    for match in re.finditer(rf"^(?:{joined}.+)", text, re.M):
+        yield _Line(match.start(), match[0], in_body)
+        stripped = match[0].strip()
+        in_body = in_body or (bool(stripped) and not stripped.startswith("#"))
+
+
+def _why_unread(line: _Line, marker: re.Match[str], dialect: Scheduler) -> str:
+    rest = line.text[marker.end() :].strip()
+    if marker[1] and not dialect.syntax.indented:
+        looks_meant = rest.startswith("-") and not line.in_body
+        return f"{dialect.title} reads only directives that start in the first column" * looks_meant
+    if dialect.name == "sge" and rest and not rest.startswith(("-", "#")):
+        return "Grid Engine takes every line that starts with `#$` for a directive; put a space after the `#`"
+    if line.in_body and not dialect.syntax.whole_file and rest:
+        return f"{dialect.title} reads no directives after the first command"
+    return ""
+
+
+def _is_slip(written: str, prefix: str) -> bool:
+    """`# SBATCH`, `#!SBATCH`, `#sbatch`, `SBATCH` or `#SBTACH`; but `# sbatch -p x` is a note on usage."""
+    name, meant = written.lstrip("#! \t"), prefix[1:]
+    if written == prefix or name == "$":
+        return False
+    if written != f"#{name}":
+        return name == meant
+    if name.upper() == meant or sorted(name) == sorted(meant):
+        return True
+    shorter, longer = sorted((name, meant), key=len)
+    return len(meant) > 3 and any(longer[:at] + longer[at + 1 :] == shorter for at in range(len(longer)))
+
+
+def _split(source: Source, line: _Line, offset: int, dialect: Scheduler, script: Script) -> Iterator[Problem]:
+    """Add a directive's words to the script."""
+    syntax = dialect.syntax
+    text = line.text
+    if syntax.comment == "anywhere":
+        text = text[:offset] + text[offset:].partition("#")[0]
+    text = _PLACEHOLDER.sub(lambda match: match[0] if "$" in text else UNKNOWN * len(match[0]), text)
+    for match in _WORD.finditer(text, offset):
+        written, index = match[0], len(script.words)
+        outside = _QUOTED.sub(lambda quoted: "_" * len(quoted[0]), written).replace("\\#", "__")
+        cut = outside.find("#") if syntax.comment == "unquoted" else -1
+        if cut == 0:
+            return
+        place = source.place(line.start + match.start(), line.start + match.end())
+        word = _QUOTED.sub(lambda quoted: quoted[1] or quoted[2] or "", written[:cut] if cut > 0 else written)
+        refused: tuple[str, str] | None = None
+        if written.startswith("#"):
+            refused = f"{dialect.title} refuses a comment after a directive", "move it to a line of its own"
+        elif re.search("(?<!\\\\)[\"']", outside[:cut] if cut > 0 else outside):
+            refused = "this quote is not closed", "close it" + ", and use no `#`" * (syntax.comment == "anywhere")
+        elif name := _unexpanded(word, script.words[-1:], dialect):
+            script.unread.append((place, f"{dialect.title} does not expand `${name}` in a directive"))
+            word = word[: word.index("$")] + UNKNOWN
+        script.places.append(place)
+        script.words.append(UNKNOWN if refused else word)
+        if refused:
+            yield Problem("invalid", index, *refused)
+            return
+        if cut > 0 or (match.end() == len(text) < len(line.text)):
+            yield Problem("suspicious", index, f"`#` starts a comment here, so this is `{word}`", "leave out the `#`")
+            return
+
+
+def _unexpanded(word: str, before: list[str], dialect: Scheduler) -> str:
+    in_path = word.startswith(_PATH_FLAGS) or any(flag in _PATH_FLAGS for flag in before)
+    expanded = dialect.syntax.expanded if in_path else ()
+    names: list[str] = _VARIABLE.findall(word)
+    return next((name for name in names if not any(re.match(pattern, name) for pattern in expanded)), "")

@@ -1,0 +1,125 @@
+"""The flags of Grid Engine's qsub."""
+
+import math
+import re
+from dataclasses import replace
+from fractions import Fraction
+
+from hpcsubmit.model.units import ceil_div, to_mib
+from hpcsubmit.schedulers import values
+from hpcsubmit.schedulers.flags import UNKNOWN, Doubtful, Option, Reading, Refused
+from hpcsubmit.schedulers.values import DECIMAL
+
+_PLAIN = ("-V", "-clear", "-cwd", "-h", "-hard", "-help", "-notify", "-soft", "-terse", "-verify")
+_SINGLE = ("-A", "-N", "-P", "-t", "-tc", "-wd")
+_VALUED = (*_SINGLE, "-l", "-q", "-pe", "-o", "-e", "-S", "-p")
+_SHORTCUTS = {"mf": "mem_free", "vf": "virtual_free"}
+# What sites call the memory that a job needs, the most telling first.
+MEMORY = ("mem_free", "m_mem_free", "mem", "tmem", "h_rss", "virtual_free", "h_data", "h_vmem", "s_vmem")
+GPUS = ("gpu", "gpus", "ngpus", "gpu_card")
+
+
+def read(reading: Reading) -> None:
+    _gather(reading)
+    site = reading.site
+    reading.copy("queue", _queue, "-q")
+    reading.copy("account", values.named, "-P", "-A")
+    reading.copy("time_minutes", minutes, "h_rt", "s_rt")
+    reading.copy("array_size", lambda text: values.array_size(text, lowest=1), "-t")
+    reading.get("-N", _name)
+    reading.copy("gpus", lambda text: 1 if text.lower() in ("", "true") else values.number(text), *GPUS)
+
+    if option := reading.given.get("-pe"):
+        if option.value.partition(" ")[0] != (site.parallel_environment if site else "smp"):
+            reading.totals.add("cpu")
+        reading.copy("cpu", _slots, "-pe")
+    own = site.memory.resource if site else ()
+    names = [name for name in dict.fromkeys((*own, *MEMORY)) if name in reading.given]
+    sizes = [reading.get(name, _memory, *["memory_mib"] * (name == names[0])) for name in names]
+    if names and site and not site.memory_per_cpu:
+        reading.set("memory_mib", sizes[0] and to_mib(sizes[0]), names[0])
+    elif names:
+        reading.scale("memory_mib", sizes[0], "cpu", names[0])
+        reading.flags.memory_mib = reading.flags.memory_mib and to_mib(reading.flags.memory_mib)
+    reading.limit_addresses("s_vmem", "h_vmem")
+
+
+def _gather(reading: Reading) -> None:
+    soft = False
+    for word, index in reading.options(strays_refused=False):
+        if word in _PLAIN:
+            soft = word == "-soft" or (soft and word != "-hard")
+            if word == "-clear":
+                reading.given.clear()
+        elif word not in _VALUED:
+            # The forks have many options of their own. A second value is one that cannot be a script's name.
+            if not (reading.upcoming or "-").startswith("-"):
+                reading.take(word)
+                while (more := reading.upcoming) and word in ("-binding", "-adds", "-mods") and ":" in more:
+                    reading.take(word)
+        elif not (option := reading.take(word)):
+            continue
+        elif word == "-pe":
+            if slots := reading.take(f"-pe {option.value}"):
+                reading.keep(Option(word, f"{option.value} {slots.value}", slots.index))
+        elif word in _SINGLE:
+            reading.keep(option)
+        elif word == "-q" and not soft:
+            earlier = reading.given.get(word)
+            reading.given[word] = replace(option, value=f"{earlier.value},{option.value}") if earlier else option
+        elif word == "-l" and not soft:
+            for item in filter(None, re.split(r"[,\s]+", option.value)):
+                name, equals, value = item.partition("=")
+                if equals and not value:
+                    reading.invalid(index + 1, f"`{name}` has no value", "give one, or remove it")
+                elif UNKNOWN not in name:
+                    reading.keep(Option(_SHORTCUTS.get(name, name), value, option.index))
+
+
+def _queue(text: str) -> str | None:
+    """A pattern names no one queue."""
+    names = dict.fromkeys(name.partition("@")[0] for name in values.named(text).split(","))
+    return None if re.search(r"[*?\[!|&]", "".join(names)) else ",".join(names) or None
+
+
+def _slots(text: str) -> int | None:
+    """The fewest that the job would start with."""
+    slots = text.rpartition(" ")[2]
+    if not re.fullmatch("[0-9,-]+", slots) or not slots.strip("0"):
+        raise Refused("it is not a number of slots", "write a number such as 4")
+    return values.number(re.split("[,-]", slots)[0]) or 1
+
+
+def size(text: str) -> int | None:
+    """In bytes. Lower-case units are powers of 1000."""
+    if not (match := re.fullmatch(rf"({DECIMAL})([kmgtKMGT]?)", text)):
+        if re.fullmatch(r"infinity|0x[0-9a-f]+|[0-9.]+e[-+]?[0-9]+[kmgt]?", text, re.I):
+            return None
+        raise Refused("it is not a number followed by K, M or G", values.bad_size(text, "M").args[1])
+    base = 1024 if match[2].isupper() else 1000
+    scale: int = base ** " kmgt".index(match[2].lower() or " ")
+    return math.ceil(Fraction(match[1]) * scale)
+
+
+def _memory(text: str) -> int | None:
+    amount = size(text) or None
+    if amount and text[-1].isdigit() and amount < 1 << 20:
+        raise Doubtful(amount, f"{text} bytes", "name the unit, as in 4G")
+    return amount
+
+
+def minutes(text: str) -> int | None:
+    if text.upper() == "INFINITY":
+        return None
+    if re.fullmatch(DECIMAL, text):
+        return values.bare_seconds(math.ceil(float(text))) or None
+    if not (match := re.fullmatch(":".join([f"({DECIMAL})?"] * 3), text)):
+        raise values.bad_time(text)
+    hours, rest, seconds = (float(part or 0) for part in match.groups())
+    return ceil_div(math.ceil(hours * 3600 + rest * 60 + seconds), 60) or None
+
+
+def _name(text: str) -> str:
+    if re.search(r"^[0-9]|^$|[\s/:@\\*?]", text) or text.lower() in ("none", "all", "template"):
+        raise Refused("it is not a valid name", "start with a letter, and keep to letters, digits and _ - .")
+    return text

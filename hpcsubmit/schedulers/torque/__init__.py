@@ -1,0 +1,19 @@
+"""Torque."""
+
+from hpcsubmit.schedulers.base import Merge, Scheduler, Syntax, join_chunks
+
+SCHEDULER = Scheduler(
+    name="torque",
+    title="Torque",
+    prefix="#PBS",
+    index_variable="PBS_ARRAYID",
+    job_id_variable="PBS_JOBID",
+    # Torque sets no limit of its own, but makes a whole job of each element at once.
+    max_array=10000,
+    programs=("qsub", "qstat", "qdel"),
+    submit_hint="qsub {}",
+    submit_folder_variable="PBS_O_WORKDIR",
+    element_log="{log}.{element}.log-{index}",
+    merges=(Merge(r"-l ?nodes=([^\s,+]+)", lambda chunks: f"-l nodes={join_chunks(chunks)}"),),
+    syntax=Syntax(indented=True, continued=True, expanded=(r"\w+",)),
+)
