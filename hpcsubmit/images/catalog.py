@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hpcsubmit.images.facts import ImageFacts, Unreadable
 from hpcsubmit.images.reference import canonical, is_path, parse
-from hpcsubmit.images.store import cached_sif
+from hpcsubmit.images.store import cached_sif, note_digest, noted_digest
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.sites.schema import Site
 from hpcsubmit.system.files import Stamp, stamp, watching
@@ -62,7 +62,9 @@ class Catalog:
             except InputError as error:
                 problems.append(str(error))
             facts = _better(locked, facts)
-            if self.online and not is_path(image):
+            # What is named by its digest cannot have changed since it was locked.
+            pinned = facts and (reference := parse(image)) and reference.digest
+            if self.online and not is_path(image) and not pinned:
                 facts = _newer(facts, self._in_registry(image, problems))
         elif not facts.digest and (reference := parse(image)):
             facts = replace(facts, digest=reference.digest)
@@ -82,15 +84,13 @@ class Catalog:
     def _digest_of_pulled(self, image: str, old: ImageFacts | None) -> str | None:
         if not (reference := parse(image)) or reference.digest:
             return reference.digest if reference else None
-        # The tag may have moved since the pull, and files that were locked after it still describe the old digest.
-        if old and old.from_files and old.digest and self._pulled_before_locked(image):
-            return old.digest
-        remote = self._in_registry(image, [])
-        return remote.digest if remote else old.digest if old else None
-
-    def _pulled_before_locked(self, image: str) -> bool:
-        pulled, locked = stamp(cached_sif(image, self.site)), self._locked[0]
-        return bool(pulled and locked and pulled[1] < locked[1])
+        sif = cached_sif(image, self.site)
+        if noted := noted_digest(sif):
+            return noted
+        if (remote := self._in_registry(image, [])) and remote.digest:
+            note_digest(sif, remote.digest)
+            return remote.digest
+        return old.digest if old else None
 
     def _on_disk(self, image: str, problems: list[str]) -> ImageFacts | None:
         path = Path(image) if is_path(image) else cached_sif(image, self.site)

@@ -1,6 +1,5 @@
 """The lock file: what is in each image, so that it can be checked with no network and no image."""
 
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -51,22 +50,21 @@ def read_lock(path: Path) -> dict[str, ImageFacts]:
 
 def write_lock(path: Path, facts: Mapping[str, ImageFacts]) -> None:
     """Facts from a name alone are left out: they cost nothing to work out again."""
+    import tomlkit
+
     folder = Path(os.path.abspath(path)).parent
     entries = {_key(image, folder): known for image, known in facts.items() if known.source != "name"}
-    lines = [f"# {_HEADING}", "format = 1"]
-    for name in sorted(entries):
-        lines += ["", f"[image.{_string(name)}]"]
-        for field in _Entry.model_fields:
-            value = getattr(entries[name], field)
-            if value and isinstance(value, tuple):
-                lines += [f"{field} = [", *(f"    {_string(item)}," for item in value), "]"]
-            elif isinstance(value, str | bool):
-                lines.append(f"{field} = {_string(value) if isinstance(value, str) else str(value).lower()}")
-    write_atomically(path, "\n".join(lines) + "\n")
+    tables = tomlkit.table(is_super_table=True)
+    for name, known in sorted(entries.items()):
+        table = {field: value for field in _Entry.model_fields if (value := getattr(known, field)) not in (None, ())}
+        if known.evidence:
+            table["evidence"] = tomlkit.item(list(known.evidence)).multiline(True)
+        tables[name] = table
+    write_atomically(path, f"# {_HEADING}\n" + tomlkit.dumps({"format": 1, "image": tables}))
 
 
 def _key(image: str, folder: Path) -> str:
-    """A path that travels with the lock is relative to it. One elsewhere on the cluster is the same from any checkout."""
+    """A path that travels with the lock is relative to it. Any other is the same from every checkout."""
     if not is_path(image):
         return canonical(image)
     checkout = next((parent for parent in (folder, *folder.parents) if os.path.exists(parent / ".git")), folder)
@@ -75,8 +73,3 @@ def _key(image: str, folder: Path) -> str:
         return str(full)
     relative = os.path.relpath(full, folder)
     return relative if relative.startswith("../") else f"./{relative}"
-
-
-def _string(text: str) -> str:
-    """JSON's escapes are all TOML 1.0's too; tomlkit writes `\\e`, which tomllib refuses."""
-    return json.dumps(text.encode(errors="replace").decode(), ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -50,7 +50,7 @@ def read_registry(reference: Reference) -> ImageFacts:
         except Exception as error:
             outcome.put(error)
 
-    # A socket's time-out covers neither a name look-up nor a server that drips bytes, so the limit is kept from outside.
+    # A socket's time-out covers neither a name look-up nor a server that drips bytes: keep the limit from outside.
     threading.Thread(target=work, daemon=True).start()
     try:
         result = outcome.get(timeout=SECONDS)

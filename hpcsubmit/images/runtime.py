@@ -37,9 +37,9 @@ def pull(image: str, target: Path, site: Site, options: Sequence[str] = ()) -> p
 
 def find_marks(image: Path, site: Site) -> list[str]:
     """The paths in an image that may be evidence, as seen from inside it."""
-    names = " -o ".join(f"-name {quote(glob)}" for glob in FILE_GLOBS)
-    # `find` fails on any folder that is closed to the user, so its status says nothing.
-    script = rf"find / -xdev -prune >/dev/null || exit; find / -xdev \( {names} \) 2>/dev/null; echo {_END}"
+    names = " -o ".join(f"-name {quote(glob)}" for glob in (*FILE_GLOBS, "sh"))
+    # `find` fails on any closed folder, so it is judged by whether it finds the shell that runs it.
+    script = rf"find / -xdev \( {names} \) 2>/dev/null; echo {_END}"
     options = ["--containall", "--no-mount", "bind-paths,hostfs,cwd"]
     arguments = _spython_arguments(
         "execute", image=os.path.abspath(image), command=["/bin/sh", "-c", script], options=options
@@ -48,6 +48,8 @@ def find_marks(image: Path, site: Site) -> list[str]:
     lines = result.stdout.splitlines()
     if not result.ok or lines[-1:] != [_END]:
         raise Unreadable(f"a probe inside it failed: {result.complaint}")
+    if not any(line.endswith("/sh") for line in lines):
+        raise Unreadable("a probe inside it could not list its files")
     return [line for line in lines if line.startswith("/")]
 
 

@@ -44,7 +44,7 @@ def read_contents(file: BinaryIO) -> Contents:
         raise Unreadable("is truncated")
     file.seek(offset)
     contents = Contents(None)
-    documents = []
+    documents: list[bytes] = []
     for kind, used, start, length, system, role in _DESCRIPTOR.iter_unpack(file.read(count * _DESCRIPTOR.size)):
         if not used:
             continue

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from hpcsubmit.images.facts import Unreadable
 from hpcsubmit.images.reference import canonical, is_loopback, is_path, parse
-from hpcsubmit.model.errors import HpcsubmitError
+from hpcsubmit.model.errors import HpcsubmitError, InputError
 from hpcsubmit.sites.schema import Site
 from hpcsubmit.system.cache import digest
-from hpcsubmit.system.files import expand, reason, shown
+from hpcsubmit.system.files import expand, read_ends, reason, shown, write_atomically
 
 DEFAULT_CACHE = "${XDG_CACHE_HOME:-$HOME/.cache}/hpcsubmit/images"
 
@@ -62,6 +62,25 @@ def pull(image: str, site: Site) -> Path:
     except (Unreadable, ValueError) as error:
         raise HpcsubmitError(f"cannot pull {image}: {error}") from None
     return sif
+
+
+def note_digest(sif: Path, image_digest: str) -> None:
+    """A SIF does not say which digest it was made from, and its tag may move on."""
+    with suppress(OSError, InputError):
+        write_atomically(Path(f"{sif}.digest"), f"{image_digest} {_identity(sif)}\n")
+
+
+def noted_digest(sif: Path) -> str | None:
+    """None if there is no note, or it is about an earlier pull."""
+    image_digest, _, identity = read_ends(Path(f"{sif}.digest"), 1000).strip().partition(" ")
+    with suppress(OSError):
+        return image_digest if identity == _identity(sif) else None
+    return None
+
+
+def _identity(sif: Path) -> str:
+    status = sif.stat()
+    return f"{status.st_size} {status.st_mtime_ns}"
 
 
 def _is_pulled(sif: Path) -> bool:

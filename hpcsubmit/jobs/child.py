@@ -10,6 +10,8 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
+from hpcsubmit.jobs.process_tree import high_water_mark
+
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 _PASSED_ON = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)
 _PR_SET_CHILD_SUBREAPER = 36
@@ -30,7 +32,7 @@ class Child:
         process = subprocess.Popen(argv, env=env, close_fds=False)
         self.pid = process.pid
         # A child's peak starts from that of the process it was forked from, so only a higher one is its own.
-        inherited = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        inherited = high_water_mark(os.getpid()) or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _MAXRSS_UNIT
         for number in self._early_signals:
             self.send(number)
         threading.Thread(target=self._wait, args=(process, inherited), daemon=True).start()
@@ -42,7 +44,8 @@ class Child:
             self.status = code if code >= 0 else 128 - code
             self.cpu_seconds = usage.ru_utime + usage.ru_stime
             # The kernel's counts are a little off, each in its own way.
-            self.peak_bytes = usage.ru_maxrss * _MAXRSS_UNIT if usage.ru_maxrss > inherited * 1.05 else 0
+            if usage.ru_maxrss * _MAXRSS_UNIT > inherited * 1.05:
+                self.peak_bytes = usage.ru_maxrss * _MAXRSS_UNIT
         process.returncode = self.status
         self.ended_at = time.monotonic()
         self.ended.set()

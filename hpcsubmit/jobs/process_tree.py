@@ -83,13 +83,15 @@ class ProcessTree:
                 process = psutil.Process(pid)
                 parent = process.ppid()
                 children.setdefault(parent, []).append(process)
-                ours = pid == self._root or parent in self.members or (self._adopting and parent == os.getpid())
-                if ours or self.token in process.environ().get(MARKER, ""):
+                if pid == self._root or parent in self.members or self._is_orphan(process, parent):
                     joining.append(process)
         for process in joining:
             self.members[process.pid] = process
             joining += children.pop(process.pid, [])
         self._strangers = pids - self.members.keys()
+
+    def _is_orphan(self, process: psutil.Process, parent: int) -> bool:
+        return parent == os.getpid() if self._adopting else self.token in process.environ().get(MARKER, "")
 
     def cpu_seconds(self) -> float:
         now = self._each(_own_cpu)

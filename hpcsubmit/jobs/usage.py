@@ -100,7 +100,7 @@ def read_log(path: Path) -> Usage | None:
 
 
 def _record(kind: type[Record], data: dict[str, Any]) -> Record:
-    values = {}
+    values: dict[str, Any] = {}
     for field in fields(kind):
         value = values[field.name] = data.get(field.name)
         expected: Any = field.type
