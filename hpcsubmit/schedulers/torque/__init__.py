@@ -10,7 +10,7 @@ SCHEDULER = Scheduler(
     job_id_variable="PBS_JOBID",
     # Torque sets no limit of its own, but makes a whole job of each element at once.
     max_array=10000,
-    programs=("qsub", "qstat", "qdel"),
+    programs=("qsub", "qstat", "qdel", "qselect"),
     submit_hint="qsub {}",
     submit_folder_variable="PBS_O_WORKDIR",
     element_log="{log}.{element}.log-{index}",

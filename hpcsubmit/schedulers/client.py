@@ -1,0 +1,90 @@
+"""The one place that runs a scheduler's commands."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hpcsubmit.schedulers import get
+from hpcsubmit.schedulers.base import Array
+from hpcsubmit.schedulers.commands import Ask, Commands, Listed, Record, SchedulerError, batches
+from hpcsubmit.system import process
+from hpcsubmit.system.files import read_bytes
+
+if TYPE_CHECKING:
+    from hpcsubmit.sites.schema import Site
+
+__all__ = ["Client", "Listed", "Record", "SchedulerError", "asker"]
+
+
+def asker(timeout: float, variables: Mapping[str, str | None], cwd: Path | None = None) -> Ask:
+    """Runs commands with those variables set, or where None, removed."""
+
+    def ask(*argv: str, stdin: str = "") -> process.Result:
+        env = {name: value for name, value in {**os.environ, **variables}.items() if value is not None}
+        return process.run(argv, timeout=timeout, stdin=stdin, cwd=cwd, env=env)
+
+    return ask
+
+
+class Client:
+    def __init__(self, site: Site, timeout: float = 120) -> None:
+        self.scheduler = get(site.scheduler)
+        self._timeout = timeout
+        self._kind: type[Commands] = self.scheduler.part("jobs").Jobs
+        self._queries: Commands = self._kind(asker(timeout, {"LC_ALL": "C", **self._kind.query_variables}))
+
+    def submit(self, script: Path, cwd: Path, array: Array | None = None) -> str:
+        """The job's id; of an array, the parent's. A relative `script` is taken from the current folder."""
+        text = read_bytes(script).decode(errors="surrogateescape")
+        return self._submitter(text, cwd).submit(script.absolute(), text, cwd.absolute(), array)
+
+    def dry_run(self, script: Path, cwd: Path) -> tuple[bool | None, str]:
+        """Whether the scheduler would take the job, and its words. None: it has no dry run, or gave no clear answer."""
+        return self._submitter(read_bytes(script).decode(errors="replace"), cwd).dry_run(script.absolute())
+
+    def queue(self, ids: Sequence[str], everything: bool = False) -> list[Listed]:
+        """The unfinished jobs among `ids`, and maybe more; with `everything`, all of this user's."""
+        return list(self._queries.queue(ids, everything)) if ids or everything else []
+
+    def accounting(self, ids: Sequence[str]) -> list[Record]:
+        """Whatever can be learnt. Accounting may be off, lag behind or have forgotten a job."""
+        records: dict[tuple[str, int | None], Record] = {}
+        for batch in batches(ids):
+            with suppress(SchedulerError):
+                for record in self._queries.accounting(batch):
+                    records[record.id, record.index] = record  # of a job that was run again, the last
+        wanted = set(ids)
+        return [record for record in records.values() if record.id in wanted]
+
+    def find(self, name: str) -> str | None:
+        """The id of this user's job of that name, if it is in the queue or has lately finished."""
+        ids = [job.id for job in self.queue((), everything=True) if job.name == name] or self._queries.finished(name)
+        return ids[-1] if ids else None
+
+    def cancel(self, ids: Sequence[str]) -> None:
+        for batch in batches(ids):
+            self._queries.cancel(batch)
+
+    def has_account(self, name: str) -> bool | None:
+        try:
+            return self._queries.has_account(name)
+        except SchedulerError:
+            return None
+
+    def missing_programs(self) -> list[str]:
+        return [program for program in self.scheduler.programs if not shutil.which(program)]
+
+    def inherited(self, environ: Mapping[str, str]) -> dict[str, str]:
+        """The variables that would change a job submitted from this environment."""
+        return {name: value for name, value in sorted(environ.items()) if re.fullmatch(self._kind.harmful, name)}
+
+    def _submitter(self, script: str, cwd: Path) -> Commands:
+        dropped = dict.fromkeys(name for name in os.environ if self._queries.drops(name, script))
+        # PBS and LSF take the job's folder from $PWD.
+        return self._kind(asker(self._timeout, {**dropped, "PWD": os.path.abspath(cwd)}, cwd))

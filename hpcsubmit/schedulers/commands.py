@@ -1,0 +1,193 @@
+"""What each scheduler's `jobs` module provides: commands built, and their output parsed. `Client` runs them."""
+
+from __future__ import annotations
+
+import re
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
+
+from hpcsubmit.model.errors import HpcsubmitError
+from hpcsubmit.schedulers.base import Array
+from hpcsubmit.schedulers.values import ranges
+from hpcsubmit.system.files import user_name
+from hpcsubmit.system.process import Result
+
+State = Literal["queued", "running", "stuck"]
+Outcome = Literal["ok", "failed", "memory", "time", "cancelled", "node", "running"]
+
+# No scheduler's array is larger; a larger range is garbage, and must not fill the memory.
+_MOST_ELEMENTS = 4_000_001
+_UNREACHABLE = re.compile(
+    r"timed? ?out|unable to (contact|send|connect)|(cannot|could not|can't|failed to) connect"
+    r"|connection (refused|reset)"
+    r"|temporarily|try again|not responding|is down|zero bytes were|commlib|failed receiving|premature end of message"
+    r"|end of file|communication fail|transport endpoint|in standby mode",
+    re.I,
+)
+_MONTHS = "JanFebMarAprMayJunJulAugSepOctNovDec"
+
+
+class SchedulerError(HpcsubmitError):
+    """`transient`: there was no clear answer. Asking again may help, and a job that was being submitted may exist."""
+
+    def __init__(self, message: str, transient: bool = False, help: str = "") -> None:
+        super().__init__(message, help=help)
+        self.args = (message, transient, help)
+        self.transient = transient
+
+
+class Listed(NamedTuple):
+    """An unfinished job, or some elements of an array."""
+
+    id: str
+    name: str
+    state: State
+    indexes: frozenset[int] | None = None
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Record:
+    """What accounting knows of a job or an element. "running" is any that has not finished."""
+
+    id: str
+    index: int | None
+    outcome: Outcome
+    exit_status: int | None = None
+    peak_memory_mib: float | None = None
+    cpu_seconds: float | None = None
+    submitted: float | None = None
+    started: float | None = None
+    ended: float | None = None
+    detail: str = ""
+
+
+class Ask(Protocol):
+    def __call__(self, *argv: str, stdin: str = "") -> Result: ...
+
+
+class Commands(ABC):
+    # The names of variables that would change a job, or what its submission prints.
+    harmful = ""
+    # Variables that put the commands' output into the form that is parsed; None removes one.
+    query_variables: Mapping[str, str | None] = {}
+
+    def __init__(self, ask: Ask) -> None:
+        self.ask = ask
+        self.user = user_name()
+
+    def drops(self, variable: str, script: str) -> bool:
+        """Whether this script is to be submitted without that variable."""
+        return bool(re.fullmatch(self.harmful, variable))
+
+    @abstractmethod
+    def submit(self, script: Path, text: str, cwd: Path, array: Array | None) -> str: ...
+
+    @abstractmethod
+    def queue(self, ids: Sequence[str], everything: bool) -> Iterator[Listed]: ...
+
+    @abstractmethod
+    def accounting(self, ids: Sequence[str]) -> Iterator[Record]: ...
+
+    @abstractmethod
+    def finished(self, name: str) -> list[str]:
+        """The ids of this user's recent jobs of that name, oldest first."""
+
+    @abstractmethod
+    def cancel(self, ids: Sequence[str]) -> None: ...
+
+    def dry_run(self, script: Path) -> tuple[bool | None, str]:
+        return None, "this scheduler has no dry run"
+
+    def has_account(self, name: str) -> bool | None:
+        return None
+
+
+def unanswered(result: Result) -> bool:
+    killed = result.status is None or result.status < 0
+    return killed or bool(_UNREACHABLE.search(result.stderr or result.stdout))
+
+
+def failure(result: Result, transient: bool) -> SchedulerError:
+    said = result.complaint
+    return SchedulerError(said if said.startswith(result.program) else f"{result.program}: {said}", transient)
+
+
+def unreadable(program: str, text: str) -> SchedulerError:
+    return SchedulerError(f"{program} gave an answer of an unknown shape: {text.strip()[:200]!r}", transient=True)
+
+
+def answer(result: Result, harmless: str = "(?!)") -> str:
+    """What a command printed. It may have failed only if each line of its complaint matches `harmless`."""
+    lines = [line for line in (result.stderr.strip() or result.stdout).splitlines() if line.strip()]
+    ended = result.status is not None and result.status >= 0
+    if result.ok or (ended and lines and all(re.search(harmless, line, re.I) for line in lines)):
+        return result.stdout
+    raise failure(result, transient=result.status != 127)
+
+
+def submitted_id(result: Result, pattern: str) -> str:
+    """Sites' wrappers print lines of their own around the id."""
+    if not result.ok:
+        raise failure(result, unanswered(result))
+    for text in (result.stdout, result.stderr):
+        if found := re.findall(pattern, text, re.M):
+            return str(found[-1])
+    raise unreadable(result.program, result.stdout + result.stderr)
+
+
+def batches(ids: Sequence[str], size: int = 5000) -> Iterator[Sequence[str]]:
+    """As many as are sure to fit a command line."""
+    return (ids[start : start + size] for start in range(0, len(ids), size))
+
+
+def indexes(text: str) -> frozenset[int] | None:
+    spans = ranges(text)
+    if spans is None or sum(map(len, spans)) > _MOST_ELEMENTS:
+        return None
+    return frozenset(index for span in spans for index in span)
+
+
+def number(text: str | None) -> float | None:
+    """The number that the text starts with."""
+    match = re.match(r"-?[0-9]{1,18}(\.[0-9]+)?", text or "")
+    return float(match[0]) if match else None
+
+
+def mib(text: str | None, bare: str = "b") -> float | None:
+    """A measured size, such as `218556kb`, `4.50M` or `1.2 Gbytes`. Zero means that none was sampled."""
+    if not (match := re.match(r"([0-9]{1,18}(?:\.[0-9]+)?) ?([kmgtpb]?)", (text or "").lower())):
+        return None
+    return float(match[1]) * 2.0 ** (10 * ("bkmgtp".index(match[2] or bare) - 2)) or None
+
+
+def seconds(text: str | None) -> float | None:
+    """`[D-][[H:]M:]S`."""
+    if not (match := re.fullmatch(r"(?:([0-9]{1,9})-)?((?:[0-9]{1,12}:){0,2}[0-9]{1,12}(?:\.[0-9]+)?)", text or "")):
+        return None
+    parts = reversed(match[2].split(":"))
+    return int(match[1] or 0) * 86400 + sum(float(part) * 60.0**power for power, part in enumerate(parts))
+
+
+def moment(text: str | None) -> float | None:
+    """Seconds since 1970, from that number or from local time such as `Fri Dec 25 11:02:53 2026`."""
+    text = text or ""
+    clock = r" +(\d\d):(\d\d):(\d\d)"
+    if re.fullmatch("[0-9]{9,11}", text):
+        return float(text)
+    if match := re.search(rf"(\d\d)/(\d\d)/(\d{{4}}){clock}", text):
+        month, years = int(match[1]), [int(match[3])]
+        day, rest = int(match[2]), match.groups()[3:]
+    elif (match := re.search(rf"([A-Z][a-z]{{2}}) +(\d\d?){clock}(?: (\d{{4}}))?", text)) and match[1] in _MONTHS:
+        now = time.localtime().tm_year
+        month, years = _MONTHS.index(match[1]) // 3 + 1, [int(match[6])] if match[6] else [now, now - 1]
+        day, rest = int(match[2]), match.groups()[2:5]
+    else:
+        return None
+    hour, minute, second = map(int, rest)
+    times = [time.mktime((year, month, day, hour, minute, second, 0, 0, -1)) for year in years if year > 1970]
+    return next((when for when in times if len(times) == 1 or when < time.time() + 86400), None)

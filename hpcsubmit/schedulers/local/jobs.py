@@ -1,0 +1,143 @@
+"""Jobs on this machine. Each has a runner process, and a journal in the user's state folder that the runner writes."""
+
+import fcntl
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hpcsubmit.schedulers.base import Array
+from hpcsubmit.schedulers.commands import Commands, Listed, Outcome, Record, SchedulerError
+from hpcsubmit.schedulers.local import SCHEDULER
+from hpcsubmit.system.files import reason
+
+_KEPT_SECONDS = 30 * 86400
+
+
+class _Journal(NamedTuple):
+    id: str
+    alive: bool
+    job: dict[str, Any]
+    elements: dict[int | None, dict[str, Any]]  # those that have started
+
+    @property
+    def indexes(self) -> Sequence[int | None]:
+        return range(1, self.job["size"] + 1) if self.job.get("size") else [None]
+
+
+class Jobs(Commands):
+    def submit(self, script: Path, text: str, cwd: Path, array: Array | None) -> str:
+        stated = dict(reversed(re.findall(r"^# job-(name|log): (\S+)$", text, re.M)))
+        name = stated.get("name", script.stem)
+        job = f"{time.time_ns() // 1_000_000}{int.from_bytes(os.urandom(2)) % 1000:03}"
+        # The runner puts each index where the NUL is.
+        log = SCHEDULER.element_log if array else SCHEDULER.job_log
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        specification = {
+            "script": str(script),
+            "log": log.format(log=stated.get("log", name), id=job, index="\0"),
+            "size": array and array.size,
+            "running": (array and array.running) or cores or 1,
+            "variables": {SCHEDULER.job_id_variable: job, "PWD": str(cwd)},
+            "index_variable": SCHEDULER.index_variable,
+        }
+        header = {"name": name, "size": specification["size"], "submitted": time.time(), "host": os.uname().nodename}
+        try:
+            _folder().mkdir(parents=True, exist_ok=True)
+            with open(_folder() / job, "ab", buffering=0) as journal:
+                fcntl.flock(journal, fcntl.LOCK_EX)
+                journal.write(json.dumps(header).encode() + b"\n")
+                runner = [sys.executable, "-I", "-S", str(Path(__file__).with_name("runner.py"))]
+                quiet = subprocess.DEVNULL
+                subprocess.run(
+                    [*runner, str(journal.fileno()), json.dumps(specification)],
+                    stdin=quiet, stdout=quiet, stderr=quiet, cwd=cwd, pass_fds=[journal.fileno()],
+                    start_new_session=True, check=True,
+                )  # fmt: skip
+        except (OSError, subprocess.CalledProcessError) as error:
+            with suppress(OSError):
+                (_folder() / job).unlink()
+            raise SchedulerError(f"cannot start the job: {reason(error)}") from None
+        return job
+
+    def queue(self, ids: Sequence[str], everything: bool) -> Iterator[Listed]:
+        for journal in _journals(_all_ids() if everything else ids, only_alive=True):
+            name, started = journal.job.get("name", ""), journal.elements
+            running = [index for index, element in started.items() if "ended" not in element]
+            waiting = [index for index in journal.indexes if index not in started]
+            if running:
+                yield Listed(journal.id, name, "running", frozenset(filter(None, running)) or None)
+            if waiting:
+                yield Listed(journal.id, name, "queued", frozenset(filter(None, waiting)) or None)
+
+    def accounting(self, ids: Sequence[str]) -> Iterator[Record]:
+        for journal in _journals(ids):
+            for index in journal.indexes:
+                value = journal.elements.get(index, {}).get
+                outcome: Outcome
+                if value("ended"):
+                    outcome = "ok" if value("status") == 0 else "cancelled" if value("cancelled") else "failed"
+                else:
+                    outcome = "running" if journal.alive else "cancelled" if journal.job.get("cancelled") else "node"
+                yield Record(
+                    journal.id, index, outcome, value("status"), value("peak_mib"), value("cpu"),
+                    journal.job.get("submitted"), value("started"), value("ended"),
+                    value("detail", "the process that ran it is gone" * (outcome == "node")),
+                )  # fmt: skip
+
+    def finished(self, name: str) -> list[str]:
+        return [journal.id for journal in _journals(_all_ids()) if journal.job.get("name") == name]
+
+    def cancel(self, ids: Sequence[str]) -> None:
+        for journal in _journals(ids, only_alive=True):
+            if (host := journal.job.get("host")) != os.uname().nodename:
+                raise SchedulerError(f"job {journal.id} runs on {host}", help="cancel it from there")
+            with suppress(ProcessLookupError, KeyError):
+                os.kill(journal.job["pid"], signal.SIGTERM)
+
+
+def _folder() -> Path:
+    from platformdirs import user_state_path
+
+    return user_state_path("hpcsubmit") / "local-jobs"
+
+
+def _all_ids() -> list[str]:
+    return sorted(path.name for path in _folder().glob("[0-9]*"))
+
+
+def _journals(ids: Sequence[str], only_alive: bool = False) -> Iterator[_Journal]:
+    folder = _folder()
+    for job in filter(str.isdigit, ids):
+        try:
+            with open(folder / job, "rb") as file:
+                alive = _locked(file.fileno())
+                if not alive and os.fstat(file.fileno()).st_mtime < time.time() - _KEPT_SECONDS:
+                    (folder / job).unlink()
+                lines = file.readlines() if alive or not only_alive else []
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            raise SchedulerError(f"cannot read {folder / job}: {reason(error)}", transient=True) from None
+        journal = _Journal(job, alive, {}, {})
+        for line in lines:
+            with suppress(ValueError):  # the last line may be half written
+                event = json.loads(line)
+                (journal.elements.setdefault(event["index"], {}) if "index" in event else journal.job).update(event)
+        if lines:
+            yield journal
+
+
+def _locked(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    return False

@@ -1,0 +1,122 @@
+"""Grid Engine's qsub, qstat, qacct and qdel."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from xml.etree import ElementTree
+
+from hpcsubmit.schedulers import commands
+from hpcsubmit.schedulers.base import Array
+from hpcsubmit.schedulers.commands import Commands, Listed, Outcome, Record, State, answer
+
+_NO_RECORDS = "not found|no jobs running since startup|No such file"
+# Values of `failed`: a limit was enforced; the job was killed; the node or its daemon was lost.
+_LIMIT, _KILLED, _NODE = 37, 100, (18, 19, 21, 22, 24, 25)
+
+
+def parse_xml(text: str, program: str, root: str) -> ElementTree.Element:
+    try:
+        tree = ElementTree.fromstring(re.sub(r"[\0-\x08\x0b\x0c\x0e-\x1f]", "", text[max(0, text.find("<")) :]))
+    except (ElementTree.ParseError, ValueError, LookupError):
+        raise commands.unreadable(program, text) from None
+    if tree.tag != root:
+        raise commands.unreadable(program, text)
+    return tree
+
+
+def settings(text: str) -> dict[str, str]:
+    """Lines of a name and a value, as qconf and qacct print them."""
+    return {name: value.strip() for name, value in re.findall(r"^(\w+) +(.*)", re.sub(r"\\\n *", "", text), re.M)}
+
+
+class Jobs(Commands):
+    def submit(self, script: Path, text: str, cwd: Path, array: Array | None) -> str:
+        return commands.submitted_id(self.ask("qsub", "-terse", str(script)), r"^([0-9]+)(?:\.[0-9:-]+)?\s*$")
+
+    def dry_run(self, script: Path) -> tuple[bool | None, str]:
+        result = self.ask("qsub", "-w", "v", str(script))
+        # `-w v` pictures a cluster that reports no load, where mem_free and its like do not exist. `-w p` has the
+        # load, and so also refuses a job that would only have to wait.
+        if "requests unknown resource (" in result.stderr + result.stdout:
+            result = self.ask("qsub", "-w", "p", str(script))
+            return result.ok or None, result.complaint
+        unclear = not result.ok and (result.status == 127 or commands.unanswered(result))
+        return None if unclear else result.ok, result.complaint
+
+    def queue(self, ids: Sequence[str], everything: bool) -> Iterator[Listed]:
+        # A user's .sge_qstat may choose other states.
+        tree = parse_xml(answer(self.ask("qstat", "-xml", "-s", "a", "-u", self.user)), "qstat", "job_info")
+        jobs = []
+        for job in tree.iter("job_list"):
+            letters = job.findtext("state", "")
+            state: State = "stuck" if "E" in letters else "queued" if "q" in letters else "running"
+            elements = commands.indexes(job.findtext("tasks", ""))
+            jobs.append(
+                Listed(job.findtext("JB_job_number", ""), job.findtext("JB_name", ""), state, elements, letters)
+            )
+        errors = self._errors(sorted({job.id for job in jobs if job.state == "stuck"}.intersection(ids)))
+        for listed in jobs:
+            yield listed._replace(reason=errors.get(listed.id, listed.reason) if listed.state == "stuck" else "")
+
+    def _errors(self, ids: list[str]) -> dict[str, str]:
+        text = self.ask("qstat", "-j", ",".join(ids[:100])).stdout if ids else ""
+        reasons = {}
+        for part in text.split("job_number:")[1:]:
+            if match := re.search(r"^error reason +\d+: +(?:\S+ \S+ \[[\d:]+\]: )?(?:error: )?(.*)", part, re.M):
+                reasons[part.split()[0]] = f"Eqw: {match[1]}"
+        return reasons
+
+    def accounting(self, ids: Sequence[str]) -> Iterator[Record]:
+        # qacct takes one job, and reads the whole accounting file each time.
+        for choice in [("-j", job) for job in ids] if len(ids) <= 3 else [("-d", "31", "-j")]:
+            yield from map(_record, self._accounts(*choice))
+
+    def finished(self, name: str) -> list[str]:
+        try:
+            return [job["jobnumber"] for job in self._accounts("-d", "7", "-j", name) if job.get("jobname") == name]
+        except commands.SchedulerError:  # the accounting file is often readable only on the master
+            return []
+
+    def _accounts(self, *choice: str) -> list[dict[str, str]]:
+        text = answer(self.ask("qacct", "-o", self.user, *choice), _NO_RECORDS)
+        return [job for job in map(settings, re.split("^=+$", text, flags=re.M)) if "jobnumber" in job]
+
+    def cancel(self, ids: Sequence[str]) -> None:
+        answer(self.ask("qdel", *ids), "does not exist|has deleted|has registered|already in deletion")
+
+    def has_account(self, name: str) -> bool | None:
+        return name in answer(self.ask("qconf", "-sprjl"), "no project list defined").splitlines()
+
+
+def _record(job: dict[str, str]) -> Record:
+    value = job.get
+    failed, status = (int(commands.number(value(key)) or 0) for key in ("failed", "exit_status"))
+    # ru_maxrss counts KiB, but where it has a unit, that was chosen as if it counted bytes.
+    peak = commands.mib(value("maxrss")) or (commands.mib(value("ru_maxrss")) or 0) * 1024 or None
+    limits = dict(re.findall(r"\b(h_rt|h_vmem)=([^\s,]+)", value("category", "")))
+    time_limit = commands.seconds(limits.get("h_rt"))
+    late = time_limit and (commands.number(value("ru_wallclock")) or 0) >= time_limit - 1
+    memory_limit = (commands.mib(limits.get("h_vmem")) or 0) * (commands.number(value("slots")) or 1)
+    full = memory_limit and (commands.mib(value("maxvmem")) or 0) >= 0.9 * memory_limit
+    outcome: Outcome
+    if not failed and not status:
+        outcome = "ok"
+    elif value("deleted_by", "NONE") != "NONE":
+        outcome = "cancelled"
+    elif failed in (_LIMIT, _KILLED) and (late or full):
+        outcome = "time" if late else "memory"
+    else:
+        outcome = "time" if failed == _LIMIT else "node" if failed in _NODE else "failed"
+    task = commands.number(value("taskid"))
+    return Record(
+        job["jobnumber"],
+        int(task) if task else None,
+        outcome,
+        None if failed and not status else status,
+        peak,
+        commands.number(value("cpu")),
+        commands.moment(value("qsub_time")),
+        commands.moment(value("start_time")),
+        commands.moment(value("end_time")),
+        f"failed {' '.join(job['failed'].split())}" if failed else "",
+    )
