@@ -15,6 +15,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.model.request import Attribute
 from hpcsubmit.model.source import Origin, Source
+from hpcsubmit.model.units import MIB
 from hpcsubmit.model.words import suggestion
 from hpcsubmit.request.keys import KEYS
 from hpcsubmit.request.readers import READERS, Units, checked_name, image_reference
@@ -129,6 +130,10 @@ class Project:
 
     def error(self, message: str, *words: str, help: str = "") -> InputError:
         return InputError(message, self.source.place_of(*words), help)
+
+    @property
+    def assumed_size(self) -> int | None:
+        return self.file.assume_size and self.file.assume_size * MIB
 
     @cached_property
     def dialect(self) -> Dialect:

@@ -8,14 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.errors import HpcsubmitError, InputError
 from hpcsubmit.model.request import Placement, Request
 from hpcsubmit.model.source import Source
 from hpcsubmit.request.keys import DISK_KEYS
 from hpcsubmit.request.project import Project, layer_of
 from hpcsubmit.request.reading import BUILT_IN, Layer, read_request
 from hpcsubmit.sites.catalog import SiteFile, config_home, find_site, load_site, plain_site
-from hpcsubmit.sites.placement import place
+from hpcsubmit.sites.placement import PlacementError, place
 from hpcsubmit.sites.schema import Site
 from hpcsubmit.system.settings import validate
 
@@ -67,7 +67,7 @@ class Setup:
     @cached_property
     def keys(self) -> frozenset[str]:
         """The runtime keys that are worth evaluating here."""
-        scratch = any(part.directives.scratch for part in (self.site, *self.site.queue))
+        scratch = self.site.directives.scratch or any(queue.directives.scratch for queue in self.site.queue)
         return frozenset(self.project.dialect.keys) - (frozenset() if scratch else DISK_KEYS)
 
     @cached_property
@@ -80,14 +80,22 @@ class Setup:
         layers = [command_line or {}, *self.project.overrides(call), *stated, *self._defaults]
         return read_request(layers, self.project.dialect)
 
-    def place(self, request: Request) -> Placement:
-        return place(request, self.site)
+    def place(self, request: Request, call: str) -> Placement:
+        """Raises HpcsubmitError, naming the call, if the request is invalid or the site cannot take it."""
+        for invalid in request.invalid:
+            raise HpcsubmitError(f"{call}: `{invalid.key}`: {invalid.message}", invalid.origin.place)
+        try:
+            return place(request, self.site)
+        except PlacementError as error:
+            error.message = f"{call}: {error.message}"
+            raise
 
 
 def _with_scheduler(file: SiteFile, scheduler: str | None) -> SiteFile:
     """The site under another scheduler keeps its limits, modules and containers, but not its dialect."""
     if scheduler in (None, file.site.scheduler):
         return file
+    data: dict[str, Any]
     if scheduler == "local":
         data = {key: file.data[key] for key in ("defaults", "modules", "container", "gpu") if key in file.data}
     elif file.data.keys() & {"directives", "template"} or any("directives" in q for q in file.data.get("queue", ())):

@@ -56,10 +56,14 @@ def read_bytes(path: str | Path, limit: int = MAX_FILE_BYTES) -> bytes:
 
 
 def read_source(path: str | Path, limit: int = MAX_FILE_BYTES) -> Source:
-    text = decode(read_bytes(path, limit))[0].lstrip("\ufeff")
+    return to_source(read_bytes(path, limit), shown(path))
+
+
+def to_source(data: bytes, name: str) -> Source:
+    text = decode(data)[0].lstrip("\ufeff")
     if "\0" in text:
-        raise InputError("is not a text file (or is UTF-16 with no byte order mark)", Place(shown(path)))
-    return Source(shown(path), re.sub(r"\r+\n|\r", "\n", text) if "\r" in text else text)
+        raise InputError("is not a text file (or is UTF-16 with no byte order mark)", Place(name))
+    return Source(name, re.sub(r"\r+\n|\r", "\n", text) if "\r" in text else text)
 
 
 def read_ends(path: Path, most: int) -> str:

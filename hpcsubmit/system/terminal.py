@@ -5,9 +5,12 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from hpcsubmit.model.words import printable
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
 
 _STYLES = {"error": "1;31", "warning": "1;33", "note": "1;36", "help": "1;32", "ok": "32", "bold": "1", "dim": "2"}
 
@@ -33,7 +36,7 @@ def progress(*, log: bool = False) -> Iterator[Callable[[str, int, int], None]]:
     Elsewhere nothing is shown, unless `log` asks for a line whenever the text changes.
     """
     began = time.monotonic()
-    bars = []
+    bars: list[tuple[Progress, TaskID]] = []
     last = ""
     with ExitStack() as stack:
 

@@ -1,0 +1,27 @@
+"""The files in a task's work folder."""
+
+from pathlib import Path
+
+from hpcsubmit.system.files import read_ends
+
+STARTED, USAGE, WRITTEN = ".started", ".usage.jsonl", ".written"
+OWN_FILES = frozenset({"command", "stdout", "stderr", "rc"})
+
+
+def exit_code(folder: Path) -> int | None:
+    text = read_ends(folder / "rc", 64).strip()
+    return int(text) if text.removeprefix("-").isdecimal() else None
+
+
+def has_started(folder: Path) -> bool:
+    return (folder / STARTED).exists()
+
+
+def times(folder: Path) -> tuple[float | None, float | None]:
+    """When the command started and ended."""
+    started, ended = (path.stat().st_mtime if path.exists() else None for path in (folder / STARTED, folder / "rc"))
+    return started, ended
+
+
+def attempt_folder(folder: Path, attempt: int) -> Path:
+    return folder.with_name(f"{folder.name}.attempt-{attempt}")

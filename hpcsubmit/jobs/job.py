@@ -1,0 +1,79 @@
+"""A call with its request and its place on the site: what show, render, lint, preflight and plan all read."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from hpcsubmit.images.reference import is_path
+from hpcsubmit.model.request import Placement, Request
+from hpcsubmit.sites.setup import Setup
+from hpcsubmit.system.cache import Cache
+from hpcsubmit.wdl.analysis import Analysis, Options
+from hpcsubmit.wdl.calls import Call
+from hpcsubmit.wdl.disk import locate
+from hpcsubmit.wdl.inputs import is_for, read_assignments, read_inputs
+from hpcsubmit.wdl.loader import Loader
+
+
+class Job:
+    def __init__(self, call: Call, setup: Setup) -> None:
+        self.call = call
+        self.setup = setup
+        self.name = call.name
+
+    @cached_property
+    def request(self) -> Request:
+        return self.with_located_image(self.setup.request(self.name, self.call.stated, self.call.from_command_line))
+
+    def with_located_image(self, request: Request) -> Request:
+        image = request.container.value
+        if image and is_path(image) and not image.startswith("/"):
+            path = locate(os.path.expanduser(image), Path(self.call.module.location).parent)
+            return replace(request, container=replace(request.container, value=str(path)))
+        return request
+
+    @cached_property
+    def placement(self) -> Placement:
+        """Raises HpcsubmitError if the request is invalid or the site cannot take it."""
+        return self.setup.place(self.request, self.name)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The options that commands share: a WDL file, its inputs, and the site."""
+
+    file: str
+    assignments: Sequence[str] = ()
+    inputs: str | None = None
+    call: str | None = None
+    site: str | None = None
+    scheduler: str | None = None
+    config: str | None = None
+    assumed_size: int | None = None
+    online: bool = False
+    cache: bool = True
+
+    @cached_property
+    def setup(self) -> Setup:
+        return Setup.load(Path(self.file).parent, self.config, self.site, self.scheduler)
+
+    def analyse(self, exact: bool = False) -> Analysis:
+        """`exact`: the inputs are complete, as they are when an inputs file is given."""
+        module = Loader(Cache(self.cache), self.online).load(self.file)
+        project = self.setup.project
+        if self.inputs:
+            entries, found = read_inputs(self.inputs), True
+        else:
+            of_project = [read_inputs(project.resolve(name)) for name in project.file.inputs]
+            entries = next((each for each in of_project if is_for(each, module)), [])
+            found = bool(entries)
+        entries = [*entries, *read_assignments(self.assignments)]
+        options = Options(self.setup.keys, entries, exact or found, self.assumed_size or project.assumed_size)
+        return Analysis(module, options, self.call)
+
+    def jobs(self, analysis: Analysis) -> list[Job]:
+        return [Job(call, self.setup) for call in analysis.calls]

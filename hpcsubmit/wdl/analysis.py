@@ -1,0 +1,105 @@
+"""A WDL file with its inputs: the way in to the evaluator."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.source import Place
+from hpcsubmit.model.words import nearest
+from hpcsubmit.wdl.calls import Call
+from hpcsubmit.wdl.disk import Disk
+from hpcsubmit.wdl.expansion import Block, Expander, distinct_calls
+from hpcsubmit.wdl.inputs import Binder, Entry, Given, call_paths
+from hpcsubmit.wdl.loader import Module
+from hpcsubmit.wdl.scopes import Frame, Scope
+from hpcsubmit.wdl.syntax import Definition
+
+
+@dataclass(frozen=True)
+class Options:
+    keys: Container[str]
+    entries: Sequence[Entry] = ()
+    exact: bool = False  # see Given
+    assumed_size: int | None = None
+
+
+def unfold(module: Module, definition: Definition, given: Given, options: Options, only: str | None = None) -> Block:
+    """A workflow, or a task by itself."""
+    disk = Disk(Path(module.location).parent, options.assumed_size)
+    scope = Scope(Frame(definition.name, module, definition, given), definition.body, disk)
+    if definition.command:
+        return Block(definition.body, {definition.start_pos: Call(scope, options.keys)})
+    return Expander(options.keys, only).expand(scope)
+
+
+class Analysis:
+    """The calls of a file's workflow, and those of its tasks that the workflow does not call.
+
+    With `choice`, only the call or the task of that name.
+    """
+
+    def __init__(self, module: Module, options: Options, choice: str | None = None) -> None:
+        self.module = module
+        self.options = options
+        document = module.document
+        self.workflow = document.workflow
+        called = {callee.name for _, home, callee in module.callees() if home is module}
+        self.roots = [task for task in document.tasks.values() if task.name not in called]
+        self.roots[:0] = [self.workflow] if self.workflow else []
+        self.only: str | None = None
+        if choice:
+            self.only, root = self._choose(choice)
+            self.roots = [root]
+        prefixes = [root.name for root in self.roots]
+        self.binder = Binder(module, list(dict.fromkeys([self.only, *prefixes] if self.only else prefixes)))
+        self.given = self.binder.bind(options.entries, options.exact)
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        return self._unfolded(self.given)
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        return [call for block in self.blocks for call in distinct_calls(block)]
+
+    def calls_with(self, entries: Iterable[Entry]) -> list[Call]:
+        """The calls, given further inputs."""
+        given = self.binder.bind(entries, self.options.exact, self.given)
+        return [call for block in self._unfolded(given) for call in distinct_calls(block)]
+
+    def _unfolded(self, given: Given) -> list[Block]:
+        return [unfold(self.module, root, given, self.options, self.only) for root in self.roots]
+
+    def names(self) -> list[str]:
+        """What can be chosen, whether or not it would run."""
+        return [name for root in self.roots for name in ([root.name] if root.command else self._paths)]
+
+    @cached_property
+    def _paths(self) -> dict[str, Definition]:
+        return dict(call_paths(self.module, self.workflow.name)) if self.workflow else {}
+
+    def _choose(self, choice: str) -> tuple[str, Definition]:
+        """A call by its full name, by its last names or by its task; else the task by itself."""
+        paths, tasks = self._paths, self.module.document.tasks
+        found = [path for path in paths if path == choice]
+        found = found or [path for path in paths if path.endswith(f".{choice}")]
+        found = found or [path for path, task in paths.items() if task.name == choice]
+        if len(found) == 1 and self.workflow:
+            return found[0], self.workflow
+        if choice in tasks:
+            return choice, tasks[choice]
+        file = Place(self.module.source.path)
+        if found:
+            raise choose_one(f"`{choice}` could be any of {len(found)} calls", file, found)
+        short = {path.rpartition(".")[2]: path for path in paths} | {name: name for name in [*paths, *tasks]}
+        if close := nearest(choice, short):
+            raise InputError(f"there is no call or task `{choice}`", file, f"did you mean `{short[close[0]]}`?")
+        raise choose_one(f"there is no call or task `{choice}`", file, self.names())
+
+
+def choose_one(message: str, place: Place, names: Iterable[str]) -> InputError:
+    return InputError(message, place, "\n".join(["choose one with --call:", *names]))

@@ -1,0 +1,141 @@
+"""The evaluator's view of files. It reads and measures, and never writes."""
+
+from __future__ import annotations
+
+import os
+import stat
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.units import parse_size
+from hpcsubmit.system.cache import digest
+from hpcsubmit.system.files import read_source, shown, stamp
+from hpcsubmit.wdl.syntax import Type
+from hpcsubmit.wdl.values import FilePath, Items, Record, Unknown, Value
+
+MAX_READ_BYTES = 64 << 20
+# Where the files of write_lines() and its kin seem to be, until a job gives them a real folder.
+WRITTEN = "/hpcsubmit-written-7f3a/"
+
+
+def is_remote(path: str) -> bool:
+    return "://" in path and not path.startswith("/")
+
+
+def locate(name: str, *folders: Path) -> FilePath:
+    """A relative name starts from the current folder, as under engines, unless it exists only in one of `folders`."""
+    name = name.removeprefix("file://")
+    if not name or is_remote(name) or name.startswith("/"):
+        return FilePath(name)
+    choices = [os.path.abspath(os.path.join(folder, name)) for folder in (Path(), *folders)]
+    return FilePath(next((path for path in choices if stamp(path)), choices[0]))
+
+
+@dataclass
+class Disk:
+    """For everything but a task's outputs."""
+
+    folder: Path  # of the WDL file
+    assumed_size: int | None = None
+    written: dict[str, str] = field(default_factory=dict)
+
+    def locate(self, name: str, kind: Type) -> FilePath | Unknown | None:
+        return locate(name, self.folder)
+
+    def read(self, name: str) -> str | Unknown:
+        path = self.locate(name, Type("File"))
+        if not isinstance(path, str):
+            return path or Unknown(f"needs the contents of {name}")
+        if path in self.written:
+            return self.written[path]
+        found = stamp(path)
+        if not found or not stat.S_ISREG(found[2]):
+            return Unknown(f"needs the contents of {name}, which is not here")
+        try:
+            return read_source(path, MAX_READ_BYTES).text
+        except InputError as error:
+            return Unknown(str(error))
+
+    def write(self, content: str, suffix: str) -> FilePath:
+        path = FilePath(f"{WRITTEN}{digest(content)[:16]}{suffix}")
+        self.written[path] = content
+        return path
+
+    def special(self, function: str, *arguments: str) -> FilePath | list[FilePath] | Unknown:
+        """stdout(), stderr() and glob()."""
+        raise ValueError("it works only in a task's outputs")
+
+    def size(self, files: Value, unit: Value | None = None) -> Value:
+        if unit and isinstance(unit.data, Unknown):
+            return unit
+        total, free, parts = 0, "", [files]
+        while parts:
+            part = parts.pop()
+            data, free = part.data, free or part.free
+            if isinstance(data, Items):
+                parts.extend(data)
+            elif isinstance(data, Record):
+                parts.extend(member for key in data.keys if not _is_plain_scalar(member := data.at(key)))
+            elif data is not None:
+                size = self._size_of(data) if isinstance(data, str) else None
+                if size is None and self.assumed_size is None:
+                    subject = data.reason.removeprefix("needs ") if isinstance(data, Unknown) else shown_path(data)
+                    subject = subject.removeprefix("input ").removeprefix("size() of ")
+                    return Value(Unknown(f"needs size() of {subject}", optional=False), files.origin)
+                total += (self.assumed_size or 0) if size is None else size
+        return Value(total / parse_size(f"1{unit.data if unit else 'B'}", decimal=True), files.origin, free)
+
+    def _size_of(self, name: str) -> int | None:
+        path = self.locate(name, Type("File"))
+        if not isinstance(path, str):
+            return None
+        if path in self.written:
+            return len(self.written[path].encode(errors="surrogateescape"))
+        found = stamp(path)
+        if found and stat.S_ISDIR(found[2]):
+            inside = (os.path.join(top, name) for top, _, names in os.walk(path) if stamp(top) for name in names)
+            return sum(entry[0] for entry in map(stamp, inside) if entry)
+        return found[0] if found else None
+
+
+def _is_plain_scalar(value: Value) -> bool:
+    return type(value.data) in (str, int, float, bool)
+
+
+def shown_path(path: object) -> str:
+    return str(path) if is_remote(str(path)) else shown(str(path))
+
+
+@dataclass
+class PendingOutputs(Disk):
+    """For the outputs of a call that has not run."""
+
+    call: str = ""
+
+    def locate(self, name: str, kind: Type) -> Unknown:
+        return Unknown(f"needs the output of {self.call}", kind.optional)
+
+    def special(self, function: str, *arguments: str) -> Unknown:
+        return Unknown(f"needs the output of {self.call}", optional=False)
+
+
+@dataclass
+class FinishedOutputs(Disk):
+    """For the outputs of a job that ran in `folder`. `own` names the files there that are not the task's."""
+
+    own: frozenset[str] = frozenset()
+
+    def locate(self, name: str, kind: Type) -> FilePath | Unknown | None:
+        path = FilePath(os.path.normpath(self.folder / name))
+        if os.path.exists(path) or path in self.written:
+            return path
+        return None if kind.optional else Unknown(f"the task did not write {name}", broken=True)
+
+    def special(self, function: str, *arguments: str) -> FilePath | list[FilePath]:
+        if function != "glob":
+            return FilePath(self.folder / function)
+        from glob import glob
+
+        names = sorted(name for name in glob(arguments[0], root_dir=self.folder) if name not in self.own)
+        return [FilePath(os.path.normpath(self.folder / name)) for name in names if (self.folder / name).is_file()]

@@ -1,0 +1,135 @@
+"""A workflow unfolded into its calls. Equal shards are counted, and unequal ones are told apart."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hpcsubmit.model.errors import InputError
+from hpcsubmit.wdl.calls import Call
+from hpcsubmit.wdl.scopes import Scope
+from hpcsubmit.wdl.syntax import Body, CallStatement, Section
+from hpcsubmit.wdl.values import TooLargeError, Unknown, Value, needs_input
+
+# Calls and shards that are evaluated one by one. Equal shards count once.
+MAX_EVALUATIONS = 500_000
+MAX_UNEQUAL_SHARDS = 100_000
+
+
+class Group(NamedTuple):
+    """Equal shards of a scatter, or the inside of a conditional. `doubt` says why it may not run so often."""
+
+    block: Block
+    width: int | None
+    doubt: str = ""
+
+
+@dataclass
+class Block:
+    """One body, with what its calls and sections came to, by their position."""
+
+    body: Body
+    parts: dict[int, Call | Block | list[Group]] = field(default_factory=dict)
+
+    @property
+    def signature(self) -> tuple[object, ...]:
+        return tuple(
+            tuple((group.block.signature, group.width, bool(group.doubt)) for group in part)
+            if isinstance(part, list)
+            else part.signature
+            for part in self.parts.values()
+        )
+
+    def counted_calls(self, count: int | None = 1, doubt: str = "") -> Iterator[tuple[Call, int | None, str]]:
+        """Each call with its number of shards, or None and the reason."""
+        for part in self.parts.values():
+            if isinstance(part, Call):
+                yield part, count, doubt
+            elif isinstance(part, Block):
+                yield from part.counted_calls(count, doubt)
+            else:
+                for group in part:
+                    if count is None or group.width is None:
+                        yield from group.block.counted_calls(None, doubt or group.doubt)
+                    else:
+                        yield from group.block.counted_calls(count * group.width)
+
+
+class Expander:
+    def __init__(self, keys: Container[str], only: str | None = None) -> None:
+        """`keys` are the runtime keys to evaluate. `only` names the one call that matters."""
+        self.keys = keys
+        self.only = only
+        self._evaluations = 0
+
+    def expand(self, scope: Scope) -> Block:
+        self._evaluations += 1
+        if self._evaluations > MAX_EVALUATIONS:
+            place = scope.frame.module.place(scope.frame.definition)
+            raise InputError(f"the workflow has more than {MAX_EVALUATIONS:,} calls and shards that differ", place)
+        block = Block(scope.body)
+        for statement in scope.body.statements:
+            if isinstance(statement, CallStatement):
+                if self._matters(scope, statement) and (callee := scope.callee(statement)):
+                    is_task = callee.frame.definition.command is not None
+                    block.parts[statement.start_pos] = Call(callee, self.keys) if is_task else self.expand(callee)
+            elif isinstance(statement, Section) and any(self._matters(scope, call) for call in statement.body.calls()):
+                section = self._scatter if statement.variable else self._conditional
+                block.parts[statement.start_pos] = section(scope, statement, _subject(scope, statement))
+        return block
+
+    def _matters(self, scope: Scope, call: CallStatement) -> bool:
+        return self.only is None or f"{self.only}.".startswith(f"{scope.frame.path}.{call.name}.")
+
+    def _conditional(self, scope: Scope, section: Section, condition: Value) -> list[Group]:
+        if condition.data is False and not condition.free:
+            return []
+        if isinstance(condition.data, Unknown):
+            doubt = condition.data.reason
+        else:
+            doubt = "" if condition.data else needs_input(condition.free).reason
+        return [Group(self.expand(scope.inside(section)), 1, doubt)]
+
+    def _scatter(self, scope: Scope, section: Section, collection: Value) -> list[Group]:
+        items = collection.data
+        if not isinstance(items, Unknown) and not items.length and collection.free:
+            items = needs_input(collection.free)
+        if isinstance(items, Unknown):
+            return [Group(self.expand(scope.shard(section, 0, items)), None, items.reason)]
+        if not items.length:
+            return []
+        first = scope.shard(section, 0)
+        block = self.expand(first)
+        if not first.touched:
+            return [Group(block, items.length)]
+        if items.length > MAX_UNEQUAL_SHARDS:
+            unknown = Unknown(f"differs between {items.length:,} shards, too many to evaluate one by one")
+            return [Group(self.expand(scope.shard(section, 0, unknown)), items.length)]
+        groups = {block.signature: Group(block, 1)}
+        for index in range(1, items.length):
+            block = self.expand(scope.shard(section, index))
+            signature = block.signature
+            earlier = groups.get(signature)
+            groups[signature] = Group(earlier.block, (earlier.width or 0) + 1) if earlier else Group(block, 1)
+        return list(groups.values())
+
+
+def _subject(scope: Scope, section: Section) -> Value:
+    try:
+        return scope.subject(section)
+    except (TooLargeError, RecursionError):
+        place = scope.source.place(section.start_pos, section.end_pos)
+        raise InputError("this depends on a value that is too large or too deep to evaluate", place) from None
+
+
+def distinct_calls(block: Block) -> list[Call]:
+    """One Call for each name and set of attributes, with its shards counted."""
+    calls: dict[tuple[object, ...], Call] = {}
+    for call, count, doubt in block.counted_calls():
+        first = calls.setdefault(call.signature, call)
+        if first is call:
+            first.shards = 0
+        first.shards = None if count is None or first.shards is None else first.shards + count
+        first.shards_unknown = first.shards_unknown or doubt
+    return list(calls.values())

@@ -1,0 +1,262 @@
+"""Operators and functions.
+
+Those that can do without some of their arguments, or that every pipeline uses, are here. The rest are miniwdl's.
+"""
+
+import math
+import operator
+from bisect import bisect_right
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Any
+
+from hpcsubmit.wdl.disk import Disk
+from hpcsubmit.wdl.library import call_library
+from hpcsubmit.wdl.values import (
+    HOLE,
+    MAX_TEXT,
+    Items,
+    Record,
+    TooLargeError,
+    Unknown,
+    Value,
+    as_text,
+    depending,
+    failure,
+    lazy,
+    plain,
+)
+
+REGEX_SECONDS = 1
+
+
+def apply(name: str, arguments: list[Value], disk: Disk) -> Value:
+    free, origin = "", None
+    for argument in arguments:
+        free, origin = free or argument.free, origin or argument.origin
+    try:
+        if partial := _PARTIAL.get(name):
+            return partial(*arguments)
+        if name == "size":
+            return depending(disk.size(*arguments), free)
+        structural = _STRUCTURAL.get(name)
+        if not structural:
+            arguments = [plain(argument) for argument in arguments]
+        for argument in arguments:
+            free = free or argument.free
+            if isinstance(argument.data, Unknown):
+                return Value(argument.data._replace(sketch=_sketch(name, arguments)), argument.origin)
+        data = [argument.data for argument in arguments]
+        if structural:
+            result = structural(*data)
+            return Value(result.data, result.origin or origin, free or result.free)
+        if strict := _STRICT.get(name):
+            # Null passes through arithmetic, as it does in a placeholder.
+            return Value(None if None in data and name in _NULLABLE else _bounded(strict(*data)), origin, free)
+        computed = call_library(name, data, disk)
+        return Value(computed if isinstance(computed, Unknown) else lazy(computed).data, origin, free)
+    except (ArithmeticError, LookupError, ValueError, TimeoutError) as error:
+        return failure(f"`{name}` fails: {error.args[0] if error.args else 'no result'}", free)
+    except (TypeError, AttributeError):
+        return failure(f"`{name}` is given a value of the wrong type", free)
+
+
+def _sketch(name: str, arguments: list[Value]) -> str:
+    if name != "+" or not any(isinstance(a.data, str) or getattr(a.data, "sketch", HOLE) != HOLE for a in arguments):
+        return HOLE
+    return "".join(a.data.sketch if isinstance(a.data, Unknown) else as_text(a.data) for a in arguments)[:4096]
+
+
+def _bounded(data: Any) -> Any:
+    if isinstance(data, str) and len(data) > MAX_TEXT:
+        raise TooLargeError
+    if type(data) is int and data.bit_length() > 63:
+        raise OverflowError("the number is too large for an Int")
+    return data
+
+
+# Functions that know something about an unknown argument.
+
+
+def _defined(value: Value) -> Value:
+    if isinstance(value.data, Unknown):
+        return value if value.data.optional else Value(True, value.origin, value.free)
+    return Value(value.data is not None, value.origin, value.free)
+
+
+def _select_first(array: Value, default: Value | None = None) -> Value:
+    if isinstance(array.data, Unknown):
+        return array
+    free, unset = array.free, ""
+    for item in array.data:
+        if isinstance(item.data, Unknown) and item.data.optional:
+            return Value(item.data._replace(optional=False, sketch=HOLE), item.origin)
+        if item.data is not None:
+            return depending(item, free)
+        free, unset = free or item.free, unset or (item.origin.root.name if item.origin else "")
+    if default:
+        return depending(default, free)
+    return failure("select_first() finds only null", free or unset)
+
+
+_PARTIAL: dict[str, Callable[..., Value]] = {"defined": _defined, "select_first": _select_first}
+
+
+# Functions that need a container's shape, but not what is in it.
+
+
+def _at(container: Items | Record, key: Any) -> Value:
+    if isinstance(container, Items):
+        if not 0 <= key < container.length:
+            raise IndexError(f"there is no item {key} in an array of {container.length}")
+    elif key not in container.keys:
+        raise KeyError(f"the map has no key {key!r}")
+    return container.at(key)
+
+
+def _length(data: Items | Record | str) -> Value:
+    return Value(data.length if isinstance(data, Items) else len(data if isinstance(data, str) else data.keys))
+
+
+def _range(length: int) -> Value:
+    if operator.index(length) < 0:
+        raise ValueError("the length is negative")
+    return Value(Items(length, Value))
+
+
+def _select_all(array: Items) -> Value:
+    present, free = [], ""
+    for item in array:
+        if isinstance(item.data, Unknown) and item.data.optional:
+            return Value(item.data._replace(sketch=HOLE))
+        if item.data is not None:
+            present.append(item)
+        free = free or item.free
+    return Value(Items.of(present), None, free)
+
+
+def _flatten(array: Items) -> Value:
+    rows, free = [], ""
+    for row in array:
+        if isinstance(row.data, Unknown):
+            return row
+        rows.append(row.data)
+        free = free or row.free
+    starts = [0, *accumulate(row.length for row in rows)]
+
+    def item(index: int) -> Value:
+        row = bisect_right(starts, index) - 1
+        value: Value = rows[row].at(index - starts[row])
+        return value
+
+    return Value(Items(starts[-1], item), None, free)
+
+
+def _paired(left: Items, right: Items, first: int, second: int) -> Value:
+    return Value(Record("pair", ("left", "right"), lambda side: left.at(first) if side == "left" else right.at(second)))
+
+
+def _zip(left: Items, right: Items) -> Value:
+    if left.length != right.length:
+        raise ValueError("the arrays differ in length")
+    return Value(Items(left.length, lambda index: _paired(left, right, index, index)))
+
+
+def _cross(left: Items, right: Items) -> Value:
+    return Value(Items(left.length * right.length, lambda index: _paired(left, right, *divmod(index, right.length))))
+
+
+_STRUCTURAL: dict[str, Callable[..., Value]] = {
+    "[]": _at,
+    "length": _length,
+    "range": _range,
+    "select_all": _select_all,
+    "flatten": _flatten,
+    "zip": _zip,
+    "cross": _cross,
+}
+
+
+# Functions of plain data.
+
+
+def _add(left: Any, right: Any) -> Any:
+    if isinstance(left, str) or isinstance(right, str):
+        return as_text(left) + as_text(right)
+    return _numeric(operator.add)(left, right)
+
+
+def _numeric(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Refuses text and lists, which Python would multiply."""
+
+    def checked(*numbers: Any) -> Any:
+        if not all(isinstance(number, int | float) for number in numbers):
+            raise TypeError
+        return function(*numbers)
+
+    return checked
+
+
+def _divide(left: Any, right: Any) -> Any:
+    return left // right if isinstance(left, int) and isinstance(right, int) else left / right
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    estimate = math.pow(base, exponent)  # overflows before a huge integer is built
+    return base**exponent if isinstance(base, int) and isinstance(exponent, int) and exponent >= 0 else estimate
+
+
+def _extreme(choose: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    return _numeric(lambda a, b: choose(a, b) if type(a) is type(b) else float(choose(a, b)))
+
+
+def _with_regex(use: Callable[..., Any]) -> Callable[..., Any]:
+    """As miniwdl does it, but with a time limit: a pattern can take for ever."""
+
+    def call(text: Any, pattern: str, *rest: Any) -> Any:
+        import regex
+
+        try:
+            return use(regex.compile(pattern, regex.POSIX), as_text(text), *map(as_text, rest))
+        except regex.error as error:
+            raise ValueError(f"bad pattern: {error}") from None
+
+    return call
+
+
+def _found(pattern: Any, text: str) -> str | None:
+    match = pattern.search(text, timeout=REGEX_SECONDS)
+    return match[0] if match else None
+
+
+def _substituted(pattern: Any, text: str, replacement: str) -> Any:
+    if len(text) * len(replacement) > MAX_TEXT * 4:
+        raise TooLargeError
+    return pattern.sub(replacement, text, timeout=REGEX_SECONDS)
+
+
+_STRICT: dict[str, Callable[..., Any]] = {
+    "+": _add,
+    "-": _numeric(operator.sub),
+    "*": _numeric(operator.mul),
+    "/": _numeric(_divide),
+    "%": _numeric(operator.mod),
+    "**": _numeric(_power),
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "!": operator.not_,
+    "ceil": math.ceil,
+    "floor": math.floor,
+    "round": lambda number: math.floor(number + 0.5),
+    "min": _extreme(min),
+    "max": _extreme(max),
+    "basename": lambda path, suffix="": path.removesuffix(suffix or "").rstrip("/").rpartition("/")[2],
+    "sub": _with_regex(_substituted),
+    "find": _with_regex(_found),
+    "matches": _with_regex(lambda pattern, text: _found(pattern, text) is not None),
+}
+_NULLABLE = frozenset({"+", "-", "*", "/", "%", "!", "ceil", "floor", "round", "basename", "sub"})

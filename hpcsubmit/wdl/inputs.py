@@ -1,0 +1,207 @@
+"""What users give: an inputs file and NAME=VALUE, checked against the WDL's names and types."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.request import Attribute
+from hpcsubmit.model.source import COMMAND_LINE, Origin, Place, Source
+from hpcsubmit.model.words import nearest, suggestion
+from hpcsubmit.system.files import read_source
+from hpcsubmit.wdl.coercion import from_json, from_text
+from hpcsubmit.wdl.disk import locate
+from hpcsubmit.wdl.loader import Module
+from hpcsubmit.wdl.syntax import Definition, Type
+from hpcsubmit.wdl.values import Value, lazy
+
+_RUNTIME = re.compile(r"(?:(.*)\.)?(runtime|requirements|hints)\.(\w+)")
+
+
+class Entry(NamedTuple):
+    name: str
+    value: Any
+    origin: Origin
+    is_text: bool = False  # to be read by the input's type
+    folder: Path = Path()  # where a relative path may also start
+
+
+@dataclass
+class Given:
+    """By full name. `exact`: whatever is not here is at its default, so conditions are settled."""
+
+    exact: bool = False
+    values: dict[str, Value] = field(default_factory=dict)
+    data: dict[str, Any] = field(default_factory=dict)
+    runtime: dict[str, dict[str, Attribute]] = field(default_factory=dict)
+    command_line: dict[str, dict[str, Attribute]] = field(default_factory=dict)
+
+
+def parse_json(source: Source, start: int = 0, end: int | None = None) -> dict[str, Any]:
+    """One JSON object."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        members: dict[str, Any] = {}
+        for key, value in pairs:
+            if members.setdefault(key, value) != value and not key.startswith("#"):
+                at = source.text.rfind(json.dumps(key), start, end)
+                raise InputError(f"`{key}` is given twice, with different values", source.place(at))
+        return members
+
+    try:
+        data = json.loads(source.text[start:end], object_pairs_hook=unique)
+    except json.JSONDecodeError as error:
+        at = min(start + error.pos, len(source.text.rstrip()) - 1)
+        help = "JSON allows no comments, no single quotes and no comma after the last item"
+        raise InputError(f"is not valid JSON: {error.msg}", source.place(at, at + 1), help) from None
+    except (RecursionError, ValueError):
+        raise InputError("holds a value that is too deep or too large", Place(source.path)) from None
+    if not isinstance(data, dict):
+        raise InputError('should hold an object, such as {"name": "value"}', source.place(start))
+    return data
+
+
+def read_inputs(path: str | Path) -> list[Entry]:
+    source, entries, at = read_source(path), [], 0
+    for name, value in parse_json(source).items():
+        at = max(at, source.text.find(f'"{name}"', at))
+        if not name.startswith(("#", "//")):  # comments, by custom
+            origin = Origin(source, at, at + len(name) + 2, "input", name)
+            entries.append(Entry(name, value, origin, folder=Path(os.path.abspath(path)).parent))
+    return entries
+
+
+def read_assignments(words: Iterable[str]) -> list[Entry]:
+    entries = []
+    for word in words:
+        name, equals, value = word.partition("=")
+        if not equals or not name:
+            raise InputError(f"`{word}` is not NAME=VALUE")
+        entries.append(Entry(name, value, Origin(COMMAND_LINE, -1, -1, "command line", name), is_text=True))
+    return entries
+
+
+def is_for(entries: Sequence[Entry], module: Module) -> bool:
+    """Whether an inputs file is meant for this module's workflow or one of its tasks."""
+    document = module.document
+    names = {*document.tasks, *([document.workflow.name] if document.workflow else [])}
+    return any(entry.name.partition(".")[0] in names for entry in entries)
+
+
+def call_paths(module: Module, path: str) -> Iterator[tuple[str, Definition]]:
+    """The full name of every call of a task under the module's workflow."""
+    for call, home, callee in module.callees():
+        if callee.command:
+            yield f"{path}.{call.name}", callee
+        else:
+            yield from call_paths(home, f"{path}.{call.name}")
+
+
+class Binder:
+    """Resolves input names. One that lacks a prefix is tried under each of `prefixes`."""
+
+    def __init__(self, module: Module, prefixes: Sequence[str]) -> None:
+        self.module = module
+        self.prefixes = prefixes
+        self._resolved: dict[str, list[tuple[str, Module, Type]]] = {}
+
+    def bind(self, entries: Iterable[Entry], exact: bool, base: Given | None = None) -> Given:
+        """Later entries win. NAME=VALUE said twice adds to an array."""
+        given = Given(exact)
+        if base:
+            given.values, given.data = dict(base.values), dict(base.data)
+            given.runtime, given.command_line = dict(base.runtime), dict(base.command_line)
+        arrays: set[str] = set()
+        for entry in entries:
+            if runtime := _RUNTIME.fullmatch(entry.name):
+                self._bind_runtime(entry, runtime, given)
+                continue
+            for name, module, kind in self.resolve(entry.name, entry.origin):
+                data = self._convert(entry, module, kind)
+                if entry.origin.source is COMMAND_LINE and isinstance(data, list):
+                    data = given.data[name] + data if name in arrays else data
+                    arrays.add(name)
+                given.values[name], given.data[name] = lazy(data, entry.origin), data
+        return given
+
+    def _convert(self, entry: Entry, module: Module, kind: Type) -> Any:
+        value = from_text(entry.value, kind) if entry.is_text else entry.value
+        if value is None:
+            return None  # the default, if there is one
+
+        def find(name: str, _: Type) -> Any:
+            return locate(os.path.expanduser(name), entry.folder)
+
+        try:
+            return from_json(value, kind, module.structs, find)
+        except ValueError as error:
+            raise InputError(f"input `{entry.name}`: {error}", entry.origin.place) from None
+
+    def _bind_runtime(self, entry: Entry, name: re.Match[str], given: Given) -> None:
+        owner, section, key = name.groups()
+        choices = [owner, *(f"{prefix}.{owner}" for prefix in self.prefixes)] if owner else self.prefixes
+        paths = [path for path in choices if any(definition.command for _, definition in self._definitions(path))]
+        if not paths and not self._is_hidden(owner or ""):
+            help = suggestion(owner or "", [path for path, _ in self._calls()])
+            raise InputError(f"`{entry.name}` names no call of a task", entry.origin.place, help)
+        layers = given.command_line if entry.origin.source is COMMAND_LINE else given.runtime
+        attribute = {f"hints.{key}" if section == "hints" else key: Attribute(entry.value, entry.origin)}
+        for path in paths:
+            layers[path] = layers.get(path, {}) | attribute
+
+    def resolve(self, name: str, origin: Origin) -> list[tuple[str, Module, Type]]:
+        if name not in self._resolved:
+            found = []
+            for full_name in (name, *(f"{prefix}.{name}" for prefix in self.prefixes)):
+                path, _, last = full_name.rpartition(".")
+                found += [(full_name, m, d.inputs[last].type) for m, d in self._definitions(path) if last in d.inputs]
+            if not found and not self._is_hidden(name):
+                raise InputError(f"there is no input `{name}`", origin.place, self._suggestion(name))
+            self._resolved[name] = found
+        return self._resolved[name]
+
+    def names(self) -> Collection[str]:
+        """The inputs that need no prefix."""
+        return list(dict.fromkeys(n for p in self.prefixes for _, each in self._definitions(p) for n in each.inputs))
+
+    def _definitions(self, path: str) -> list[tuple[Module, Definition]]:
+        """What a path names. A workflow and a task may share a name."""
+        top, *calls = path.split(".")
+        document = self.module.document
+        found = [(self.module, d) for d in (document.workflow, document.tasks.get(top)) if d and d.name == top]
+        for name in calls:
+            statements = [(m, call) for m, d in found for call in d.body.calls() if call.name == name]
+            found = [callee for module, call in statements if (callee := module.callee(call))]
+        return found
+
+    def _is_hidden(self, name: str) -> bool:
+        """Whether the name leads into a call whose file could not be loaded."""
+        parts = name.split(".")
+        return any(
+            call.name == parts[end] and not module.callee(call)
+            for end in range(1, len(parts))
+            for module, definition in self._definitions(".".join(parts[:end]))
+            for call in definition.body.calls()
+        )
+
+    def _calls(self) -> list[tuple[str, Definition]]:
+        document = self.module.document
+        return [
+            *(call_paths(self.module, document.workflow.name) if document.workflow else ()),
+            *document.tasks.items(),
+        ]
+
+    def _suggestion(self, name: str) -> str:
+        path = name.rpartition(".")[0]
+        if not path:
+            return suggestion(name, self.names())
+        if known := self._definitions(path):
+            return suggestion(name.rpartition(".")[2], known[0][1].inputs)
+        close = nearest(path, [*self.prefixes, *(path for path, _ in self._calls())])
+        return f"there is no `{path}`; " + (f"did you mean `{close[0]}`?" if close else "is this the right WDL file?")

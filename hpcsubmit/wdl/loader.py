@@ -1,0 +1,157 @@
+"""Files and their imports. Each is parsed once, and a fault in one does not stop the rest."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urljoin
+
+from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.source import Place, Source
+from hpcsubmit.system.cache import Cache
+from hpcsubmit.system.files import read_source, to_source
+from hpcsubmit.wdl import remote
+from hpcsubmit.wdl.parser import parse
+from hpcsubmit.wdl.syntax import CallStatement, Definition, Document, Import, Type
+
+MAX_WDL_BYTES = 8 << 20
+MAX_IMPORT_DEPTH = 100
+# Python frames. A chain of declarations takes about five for each link.
+RECURSION_LIMIT = 12_000
+
+
+class Gap(NamedTuple):
+    """An import or a callee that could not be had."""
+
+    kind: str  # "missing", "unreadable" or "offline"
+    error: InputError
+
+
+@dataclass(eq=False)
+class Module:
+    location: str  # the real path, or the URL
+    source: Source
+    document: Document
+    imports: dict[str, Module] = field(default_factory=dict)
+    gaps: list[Gap] = field(default_factory=list)
+
+    @cached_property
+    def structs(self) -> dict[str, dict[str, Type]]:
+        found: dict[str, dict[str, Type]] = {}
+        for statement in self.document.imports:
+            if imported := self.imports.get(statement.namespace):
+                found |= imported.structs
+                found |= {
+                    new: imported.structs[old] for old, new in statement.aliases.items() if old in imported.structs
+                }
+        return found | self.document.structs
+
+    @cached_property
+    def closure(self) -> list[Module]:
+        """This module and all that it imports."""
+        return list(dict.fromkeys([self, *(m for imported in self.imports.values() for m in imported.closure)]))
+
+    def callee(self, call: CallStatement) -> tuple[Module, Definition] | None:
+        module = self
+        *namespaces, name = call.callee
+        for namespace in namespaces:
+            if namespace not in module.imports:
+                return None
+            module = module.imports[namespace]
+        workflow = module.document.workflow
+        if namespaces and workflow and workflow.name == name:
+            return module, workflow
+        return (module, module.document.tasks[name]) if name in module.document.tasks else None
+
+    def callees(self) -> Iterator[tuple[CallStatement, Module, Definition]]:
+        for call in self.document.workflow.body.calls() if self.document.workflow else ():
+            if found := self.callee(call):
+                yield call, *found
+
+    def place(self, node: Definition | CallStatement | Import) -> Place:
+        return self.source.place(node.start_pos, node.end_pos)
+
+
+def is_url(uri: str) -> bool:
+    return uri.startswith(("http://", "https://"))
+
+
+class Loader:
+    def __init__(self, cache: Cache, online: bool = False) -> None:
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
+        self.cache = cache
+        self.online = online
+        self._modules: dict[str, Module | InputError] = {}
+        self._loading: list[str] = []
+
+    def load(self, path: str | Path) -> Module:
+        """Raises InputError if this file is unreadable. Faults of its imports are in the modules' `gaps`."""
+        location = str(path) if is_url(str(path)) else os.path.realpath(path)
+        if location not in self._modules:
+            self._loading.append(location)
+            try:
+                self._modules[location] = self._read(str(path), location)
+            except InputError as error:
+                self._modules[location] = error
+            finally:
+                self._loading.pop()
+        result = self._modules[location]
+        if isinstance(result, InputError):
+            raise result
+        return result
+
+    def _read(self, path: str, location: str) -> Module:
+        source = self._download(path) if is_url(path) else read_source(path, MAX_WDL_BYTES)
+        module = Module(location, source, parse(source, self.cache))
+        for statement in module.document.imports:
+            if gap := self._import(module, statement, path):
+                module.gaps.append(gap)
+        absent = {statement.namespace for statement in module.document.imports} - module.imports.keys()
+        for call in module.document.workflow.body.calls() if module.document.workflow else ():
+            if call.callee[0] not in absent and not module.callee(call):
+                message = f"there is no task or workflow `{'.'.join(call.callee)}`, so this call is left out"
+                module.gaps.append(Gap("missing", InputError(message, module.place(call))))
+        return module
+
+    def _download(self, url: str) -> Source:
+        if self.online:
+            try:
+                return to_source(remote.fetch(url, MAX_WDL_BYTES), url)
+            except OSError as error:
+                if not remote.local_copy(url).is_file():
+                    raise ConnectionError(f"could not be fetched: {error}") from None
+        elif not remote.local_copy(url).is_file():
+            raise ConnectionError("is not fetched without --online")
+        return Source(url, read_source(remote.local_copy(url)).text)
+
+    def _import(self, module: Module, statement: Import, path: str) -> Gap | None:
+        def gap(kind: str, message: str, help: str = "") -> Gap:
+            return Gap(kind, InputError(f"the import {statement.uri} {message}", module.place(statement), help))
+
+        uri = statement.uri.removeprefix("file://")
+        if is_url(uri) or is_url(path):
+            target = urljoin(path, statement.uri) if is_url(path) else uri
+            if not is_url(target):
+                return gap("missing", "leads from a remote file to a local one")
+        else:
+            # Cromwell also looks in the folder that it was started in.
+            folders = (os.path.dirname(path), os.path.dirname(module.location), "")
+            found = (os.path.normpath(os.path.join(folder, uri)) for folder in folders)
+            if not (target := next(filter(os.path.isfile, found), "")):
+                return gap("missing", "does not exist", "paths start from the importing file; is a submodule missing?")
+        if (target if is_url(target) else os.path.realpath(target)) in self._loading:
+            return gap("missing", "is circular", "move what both files need into a third")
+        if len(self._loading) > MAX_IMPORT_DEPTH:
+            return gap("missing", f"is more than {MAX_IMPORT_DEPTH} imports deep")
+        try:
+            module.imports[statement.namespace] = self.load(target)
+        except ConnectionError as error:
+            return gap("offline", str(error))
+        except InputError as error:
+            return Gap("unreadable", error)
+        return None

@@ -1,0 +1,96 @@
+"""Text to syntax tree, with miniwdl's grammars."""
+
+from __future__ import annotations
+
+import io
+import re
+from typing import TYPE_CHECKING
+
+from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.source import Source
+from hpcsubmit.model.words import listing
+from hpcsubmit.system.cache import Cache
+from hpcsubmit.wdl.builder import Builder, MalformedError
+from hpcsubmit.wdl.syntax import Document
+
+if TYPE_CHECKING:
+    from lark import Lark, UnexpectedInput
+
+# Each version that a file may declare, and the grammar that reads it.
+GRAMMARS = {"draft-2": "draft-2", "draft-3": "1.0", "1.0": "1.0", "1.1": "1.1", "1.2": "1.2", "1.3": "1.2"}
+GRAMMARS["development"] = "1.2"
+
+_VERSION = re.compile(r"(?:\s|#[^\n]*+)*+version[ \t]+([^\s#]+)")
+_parsers: dict[str, Lark] = {}
+
+
+def parse(source: Source, cache: Cache) -> Document:
+    """Raises InputError, with the place, for text that is not WDL."""
+    cached: Document | None = cache.get("document", source.text)
+    if cached is None:
+        cached = _parse(source, cache)
+        cache.put(cached, "document", source.text)
+    return cached
+
+
+def _parse(source: Source, cache: Cache) -> Document:
+    from lark import UnexpectedInput
+
+    declared = _VERSION.match(source.text)
+    version = declared[1] if declared else "draft-2"
+    grammar = GRAMMARS.get(re.sub(r"^(1\.\d)\.\d+$", r"\1", version))
+    if declared and not grammar:
+        known = listing(["draft-2", "1.0", "1.1", "1.2", "1.3"])
+        raise InputError(
+            f"WDL version {version} is unknown", source.place(*declared.span(1)), f"these are read: {known}"
+        )
+    try:
+        document: Document = _parser(grammar or version, cache).parse(source.text + "\n")  # type: ignore[assignment]
+    except UnexpectedInput as error:
+        raise _syntax_error(error, source, version, _parsers[grammar or version]) from None
+    except MalformedError as error:
+        raise InputError(error.args[0], source.place(error.args[1])) from None
+    return document._replace(version=version)
+
+
+def _parser(grammar: str, cache: Cache) -> Lark:
+    from lark import Lark
+
+    if grammar not in _parsers:
+        tables = cache.get("grammar", grammar)
+        if tables is None:
+            from WDL import _grammar
+
+            built = Lark(
+                _grammar.get(grammar)[0],
+                start="document",
+                parser="lalr",
+                maybe_placeholders=False,
+                keep_all_tokens=True,
+            )
+            built.save(saved := io.BytesIO())
+            cache.put(tables := saved.getvalue(), "grammar", grammar)
+        # Lark.load takes no options, and Lark's own cache is neither checked nor written atomically.
+        _parsers[grammar] = Lark.__new__(Lark)._load(io.BytesIO(tables), transformer=Builder())
+    return _parsers[grammar]
+
+
+def _syntax_error(error: UnexpectedInput, source: Source, version: str, parser: Lark) -> InputError:
+    start = error.pos_in_stream or 0
+    ended = getattr(getattr(error, "token", None), "type", "") == "$END"
+    word = re.match(r"\w{1,40}|\S", source.text[start:])
+    if ended or not word:
+        start, message = max(0, len(source.text.rstrip()) - 1), "the file ends too soon"
+    else:
+        message = f"unexpected `{word[0]}`"
+    patterns = {terminal.name: terminal.pattern for terminal in parser.terminals}
+    expected = [patterns[name] for name in getattr(error, "expected", None) or () if name in patterns]
+    words = sorted(
+        f"`{p.value}`" if p.type == "str" else "a name" for p in expected if p.type == "str" or "a-z" in p.value
+    )
+    help = f"expected {listing(words, joiner='or')}" if 0 < len(words) == len(expected) <= 6 else ""
+    if version == "1.3":
+        help = "WDL 1.3 is read with the 1.2 grammar, so syntax that is new in 1.3 cannot be read yet"
+    elif version == "draft-2":
+        help = "the file has no `version` line, so it is read as WDL draft-2" + (help and f"; {help}")
+    return InputError(f"syntax error: {message}", source.place(start, start + len(word[0] if word else " ")), help)

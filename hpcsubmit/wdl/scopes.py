@@ -1,0 +1,211 @@
+"""Names and their values: in a task, a workflow, a scatter's shard or a conditional. Each is worked out on first use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from hpcsubmit.model.source import Origin
+from hpcsubmit.wdl.coercion import coerce
+from hpcsubmit.wdl.disk import Disk, PendingOutputs
+from hpcsubmit.wdl.expressions import bind, evaluate
+from hpcsubmit.wdl.inputs import Given
+from hpcsubmit.wdl.loader import Module
+from hpcsubmit.wdl.syntax import (
+    Apply,
+    Body,
+    CallStatement,
+    Declaration,
+    Definition,
+    Expression,
+    Literal,
+    Name,
+    Section,
+    names_in,
+)
+from hpcsubmit.wdl.values import HOLE, Items, Record, Unknown, Value, depending, failure, needs_input
+
+
+@dataclass
+class Frame:
+    """One use of a task or a workflow. With no caller, it is at the top."""
+
+    path: str
+    module: Module
+    definition: Definition
+    given: Given
+    caller: tuple[CallStatement, Scope] | None = None
+
+
+class Scope:
+    def __init__(self, frame: Frame, body: Body, disk: Disk, parent: Scope | None = None) -> None:
+        self.frame = frame
+        self.source = frame.module.source
+        self.body = body
+        self.disk = disk
+        self.parent = parent
+        self.values: dict[str, Value] = {}
+        self._pending: set[str] = set()
+        self._callees: dict[int, Scope | None] = {}
+        self._inner: dict[tuple[int, int], Scope] = {}
+        self._subjects: dict[int, Value] = {}
+
+    def lookup(self, name: str) -> Value:
+        if name in self.values:
+            return self.values[name]
+        statement = self.body.names.get(name)
+        if statement is None or name in self._pending:
+            if self.parent:
+                return self.parent.lookup(name)
+            return failure(f"`{name}` is defined in terms of itself" if statement else f"`{name}` is not defined")
+        self._pending.add(name)
+        try:
+            if isinstance(statement, Declaration):
+                value = self._declared(statement)
+            elif isinstance(statement, CallStatement):
+                value = self._outputs_of(statement)
+            else:
+                value = self._gathered(statement, name)
+        finally:
+            self._pending.remove(name)
+        self.values[name] = value
+        return value
+
+    # Declarations
+
+    def _declared(self, declaration: Declaration) -> Value:
+        frame, name = self.frame, declaration.name
+        is_input = frame.definition.inputs.get(name) is declaration
+        full_name = f"{frame.path}.{name}"
+        passed = self._passed(name, full_name) if is_input else None
+        if passed and (passed.data is not None or (declaration.type.optional and not declaration.expression)):
+            value = passed
+        else:
+            at_top = is_input and not (frame.caller or frame.given.exact)
+            free = passed.free if passed else full_name if at_top else ""
+            if declaration.expression:
+                value = depending(
+                    bind(declaration.expression, self, "default of" if is_input else "value of", name), free
+                )
+            else:
+                origin = Origin(self.source, declaration.start_pos, declaration.end_pos, "unset input", name)
+                value = Value(None if declaration.type.optional else needs_input(free or full_name), origin, free)
+        return coerce(value, declaration.type, frame.module.structs, self.disk.locate)
+
+    def _passed(self, name: str, full_name: str) -> Value | None:
+        frame = self.frame
+        if full_name in frame.given.values:
+            return frame.given.values[full_name]
+        if frame.caller and (argument := frame.caller[0].arguments.get(name)):
+            return bind(argument, frame.caller[1], "argument", name)
+        return None
+
+    # Calls
+
+    def callee(self, call: CallStatement) -> Scope | None:
+        if call.start_pos not in self._callees:
+            scope = None
+            if found := self.frame.module.callee(call):
+                frame = Frame(f"{self.frame.path}.{call.name}", *found, self.frame.given, (call, self))
+                scope = Scope(frame, frame.definition.body, self.disk)
+            self._callees[call.start_pos] = scope
+        return self._callees[call.start_pos]
+
+    def outputs(self, disk: Disk) -> Record:
+        scope = Scope(self.frame, self.frame.definition.outputs, disk, self)
+        return Record("struct", scope.body.names, scope.lookup)
+
+    def _outputs_of(self, call: CallStatement) -> Value:
+        callee = self.callee(call)
+        if not callee or not callee.frame.definition.outputs.names:
+            return Value(Unknown(f"needs the output of {self.frame.path}.{call.name}"))
+        disk = self.disk
+        if callee.frame.definition.command:
+            disk = PendingOutputs(disk.folder, disk.assumed_size, disk.written, callee.frame.path)
+        return Value(callee.outputs(disk))
+
+    # Scatters and conditionals
+
+    def subject(self, section: Section) -> Value:
+        """The condition, or the collection."""
+        if section.start_pos not in self._subjects:
+            value = evaluate(section.expression, self)
+            if section.variable and isinstance(record := value.data, Record):  # draft-2 scatters over maps
+                pairs = [Value(Record.of("pair", {"left": Value(key), "right": record.at(key)})) for key in record.keys]
+                value = Value(Items.of(pairs), value.origin, value.free)
+            elif not isinstance(value.data, (Unknown, Items if section.variable else bool)):
+                value = failure("a scatter needs an array" if section.variable else "`if` needs a Boolean", value.free)
+            self._subjects[section.start_pos] = value
+        return self._subjects[section.start_pos]
+
+    def inside(self, section: Section, index: int = 0) -> Scope:
+        key = (section.start_pos, index)
+        if key not in self._inner:
+            self._inner[key] = self.shard(section, index) if section.variable else self._branch(section)
+        return self._inner[key]
+
+    def shard(self, section: Section, index: int, unknown: Unknown | None = None) -> Shard:
+        return Shard(self, section, index, unknown)
+
+    def _branch(self, section: Section) -> Scope:
+        scope = Scope(self.frame, section.body, self.disk, self)
+        if self.subject(section).data is not True:
+            scope.values.update(self._implied(section.expression))
+        return scope
+
+    def _implied(self, condition: Expression) -> Iterator[tuple[str, Value]]:
+        """What must hold for the condition to be true, where the defaults do not make it so."""
+        match condition:
+            case Apply(function="&&"):
+                for side in condition.arguments:
+                    yield from self._implied(side)
+                return
+        outcome = evaluate(condition, self).data
+        for name in names_in(condition) if outcome is not True else ():
+            value = self.lookup(name)
+            unknown = value.data if isinstance(value.data, Unknown) else value.free and needs_input(value.free)
+            if not unknown:
+                continue
+            match condition:
+                case Name():
+                    yield name, Value(True, value.origin)
+                case Apply(function="!", arguments=(Name(),)):
+                    yield name, Value(False, value.origin)
+                case Apply(function="==", arguments=(Name(), Literal(value=data)) | (Literal(value=data), Name())):
+                    yield name, Value(data, value.origin)
+                case Apply(function="defined", arguments=(Name(),)):
+                    yield name, Value(unknown._replace(optional=False), value.origin)
+                case _ if outcome is False and not isinstance(value.data, Record):
+                    yield name, Value(unknown._replace(optional=True), value.origin)
+
+    def _gathered(self, section: Section, name: str) -> Value:
+        """A name of a section, seen from outside it."""
+        subject = self.subject(section)
+        if isinstance(subject.data, Unknown):
+            return Value(subject.data._replace(optional=not section.variable, sketch=HOLE))
+        if section.variable:
+            gathered = Items(subject.data.length, lambda index: self.inside(section, index).lookup(name))
+            return Value(gathered, None, subject.free)
+        return depending(self.inside(section).lookup(name) if subject.data else Value(None), subject.free)
+
+
+class Shard(Scope):
+    """One shard of a scatter. If its variable was never `touched`, what was evaluated holds for every shard."""
+
+    def __init__(self, parent: Scope, section: Section, index: int, unknown: Unknown | None) -> None:
+        super().__init__(parent.frame, section.body, parent.disk, parent)
+        self._variable = section.variable
+        self._collection = parent.subject(section)
+        self._index = index
+        self._unknown = unknown
+        self.touched = False
+
+    def lookup(self, name: str) -> Value:
+        if name != self._variable:
+            return super().lookup(name)
+        self.touched = True
+        collection = self._collection
+        if self._unknown:
+            return Value(self._unknown._replace(sketch=HOLE), collection.origin)
+        item: Value = collection.data.at(self._index)
+        return Value(item.data, item.origin or collection.origin, item.free or collection.free)

@@ -1,0 +1,180 @@
+"""Values of the partial evaluator. Containers are lazy, so that one unknown member hides nothing else."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from hpcsubmit.model.source import Origin
+
+MAX_ITEMS = 2_000_000
+MAX_TEXT = 64 << 20
+# Stands for the unknown parts of a partly known text.
+HOLE = "\ufffd"
+
+
+class Unknown(NamedTuple):
+    reason: str
+    optional: bool = True  # it may turn out to be null
+    broken: bool = False  # no input can make it work
+    sketch: str = HOLE  # what is known of it, as text
+
+
+@dataclass(slots=True)
+class Value:
+    """`data` is None, a bool, int, float or str, a FilePath, Items, a Record, or Unknown."""
+
+    data: Any
+    origin: Origin | None = None
+    # A top-level input that was left at its default and that the value depends on. Conditions are open then.
+    free: str = ""
+
+
+class FilePath(str):
+    """A File or Directory: an absolute path, or a URI."""
+
+    __slots__ = ()
+
+
+class Items:
+    """An array that is counted, not built."""
+
+    __slots__ = ("_known", "_make", "length")
+
+    def __init__(self, length: int, make: Callable[[int], Value]) -> None:
+        self.length = length
+        self._make = make
+        self._known: dict[int, Value] = {}
+
+    @classmethod
+    def of(cls, values: list[Value]) -> Items:
+        return cls(len(values), values.__getitem__)
+
+    def at(self, index: int) -> Value:
+        if index not in self._known:
+            self._known[index] = self._make(index)
+        return self._known[index]
+
+    def __iter__(self) -> Iterator[Value]:
+        if self.length > MAX_ITEMS:
+            raise TooLargeError
+        return (self.at(index) for index in range(self.length))
+
+
+class Record:
+    """A struct, a map, a pair or a call's outputs."""
+
+    __slots__ = ("_known", "_make", "keys", "kind")
+
+    def __init__(self, kind: str, keys: Collection[Any], make: Callable[[Any], Value]) -> None:
+        self.kind = kind
+        self.keys = keys
+        self._make = make
+        self._known: dict[Any, Value] = {}
+
+    @classmethod
+    def of(cls, kind: str, values: dict[Any, Value]) -> Record:
+        return cls(kind, values, values.__getitem__)
+
+    def at(self, key: Any) -> Value:
+        if key not in self._known:
+            self._known[key] = self._make(key)
+        return self._known[key]
+
+
+class Fields(dict[str, Any]):
+    """A struct as plain data. A plain map is a dict, and a plain pair is a tuple."""
+
+
+class TooLargeError(Exception):
+    def __str__(self) -> str:
+        return f"a value has more than {MAX_ITEMS:,} items or {MAX_TEXT >> 20} MiB of text"
+
+
+NULL = Value(None)
+
+
+def needs_input(name: str) -> Unknown:
+    return Unknown(f"needs input {name}", optional=False)
+
+
+def failure(message: str, free: str = "") -> Value:
+    """An expression that fails. If it rests on an input's default, giving that input may well cure it."""
+    return Value(needs_input(free) if free else Unknown(message, broken=True))
+
+
+def depending(value: Value, free: str) -> Value:
+    return Value(value.data, value.origin, free) if free and not value.free else value
+
+
+def plain(value: Value) -> Value:
+    """The value with lists, dicts and tuples for data, or with the first Unknown that is in it."""
+    if not isinstance(value.data, Items | Record):
+        return value
+    free, left = value.free, MAX_ITEMS
+    unknown: Unknown | None = None
+
+    def build(part: Value) -> Any:
+        nonlocal free, left, unknown
+        data, free, left = part.data, free or part.free, left - 1
+        if left < 0:
+            raise TooLargeError
+        if isinstance(data, Unknown):
+            unknown = unknown or data
+        elif isinstance(data, Items):
+            return [build(item) for item in _until(data, lambda: unknown)]
+        elif isinstance(data, Record) and not unknown:
+            members = {key: build(data.at(key)) for key in data.keys}
+            return (
+                tuple(members.values()) if data.kind == "pair" else members if data.kind == "map" else Fields(members)
+            )
+        return data
+
+    data = build(value)
+    return Value(unknown._replace(sketch=HOLE) if unknown else data, value.origin, free)
+
+
+def _until(items: Items, stop: Callable[[], object]) -> Iterator[Value]:
+    for item in items:
+        yield item
+        if stop():
+            return
+
+
+def lazy(data: Any, origin: Origin | None = None) -> Value:
+    """The reverse of `plain`."""
+    if isinstance(data, list):
+        return Value(Items(len(data), lambda index: lazy(data[index], origin)), origin)
+    if isinstance(data, tuple):
+        return Value(Record.of("pair", {"left": lazy(data[0], origin), "right": lazy(data[1], origin)}), origin)
+    if isinstance(data, dict):
+        kind = "struct" if isinstance(data, Fields) else "map"
+        return Value(Record(kind, data, lambda key: lazy(data[key], origin)), origin)
+    return Value(data, origin)
+
+
+def as_json(data: Any) -> Any:
+    if isinstance(data, tuple):
+        return {"left": as_json(data[0]), "right": as_json(data[1])}
+    if isinstance(data, dict):
+        return {as_text(key): as_json(member) for key, member in data.items()}
+    return [as_json(item) for item in data] if isinstance(data, list) else data
+
+
+def as_text(data: Any) -> str:
+    """Plain data as a placeholder prints it."""
+    if isinstance(data, str):
+        return data
+    if isinstance(data, float):
+        return f"{data:.6f}"
+    return "" if data is None else json.dumps(as_json(data))
+
+
+def files_in(data: Any) -> Iterator[FilePath]:
+    if isinstance(data, FilePath):
+        yield data
+    elif isinstance(data, list | tuple | dict):
+        for part in (*data, *data.values()) if isinstance(data, dict) else data:
+            yield from files_in(part)
