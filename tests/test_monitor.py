@@ -181,6 +181,7 @@ def test_the_log_reads_back_even_when_cut():
 
 
 NVIDIA_SMI = """#!/bin/sh
+until [ -e started ]; do sleep 0.01; done
 case "$*" in
     *compute-apps*) echo "1, 9000, GPU-other"; [ ! -s pid ] || echo "$(cat pid), 2566, GPU-ours" ;;
     *--id=GPU-ours*) echo "80, 2575" ;;
@@ -207,7 +208,7 @@ def test_only_this_jobs_gpus_count(devices, uses_gpu, expected, monkeypatch, tmp
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if devices is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", devices)
-    script = f'{"echo $$ >pid; " * uses_gpu}exec "$@"'
+    script = f'{"echo $$ >pid; " * uses_gpu}: >started; exec "$@"'
     summary = monitor_command(["sh", "-c", script, "sh", *python("linger()")], log=LOG)
     assert (summary.mean_gpu_percent, summary.peak_gpu_memory_mib) == expected
 

@@ -18,7 +18,8 @@ from hpcsubmit.system.terminal import say
 
 __all__ = ["Sample", "Summary", "Usage", "monitor_command", "read_log"]
 
-_FIRST_PAUSE = 0.1
+_FIRST_PAUSE = 0.02
+_EARLY_PAUSE = 0.1
 _KILLED = 128 + signal.SIGKILL
 
 
@@ -91,7 +92,7 @@ class _Watch:
             while not self._child.ended.wait(min(pause, interval)):
                 with self._guard("take a sample"):
                     self._sample()
-                pause = min(max(_FIRST_PAUSE, (time.monotonic() - self._began) / 4), 3600)
+                pause = min(max(_EARLY_PAUSE, (time.monotonic() - self._began) / 4), 3600)
         except BaseException:
             # The caller is being unwound, by its subscriber or by a signal handler of its own.
             self._kill("the monitor was interrupted")
@@ -115,7 +116,7 @@ class _Watch:
         self._seconds, self._cpu_seconds = seconds, cpu_seconds
         self._peak_mib = max(self._peak_mib, size / MIB)
         # CPU time comes in ticks of 10 ms, which a shorter span would magnify.
-        self._peak_cpu = max(self._peak_cpu, cpu if span >= _FIRST_PAUSE else 0)
+        self._peak_cpu = max(self._peak_cpu, cpu if span >= _EARLY_PAUSE else 0)
         gpu = self._gpu.read(tree.members.keys(), seconds)
         if gpu.memory_mib is not None:
             self._peak_gpu_mib = max(self._peak_gpu_mib or 0, gpu.memory_mib)
