@@ -46,11 +46,13 @@ def interpreter_mib():
 def test_a_known_allocation_is_measured_within_five_percent(workers, interpreter_mib):
     code = f"""
 data = b"x" * (400 << 20)
+gate, key = os.pipe()
 for _ in range({workers}):
     if not os.fork():
-        linger()
+        os.read(gate, 1)
         os._exit(0)
 linger()
+os.write(key, b"open")
 for _ in range({workers}):
     os.wait()
 """
