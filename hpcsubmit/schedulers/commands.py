@@ -22,7 +22,7 @@ Outcome = Literal["ok", "failed", "memory", "time", "cancelled", "node", "runnin
 # No scheduler's array is larger; a larger range is garbage, and must not fill the memory.
 _MOST_ELEMENTS = 4_000_001
 _UNREACHABLE = re.compile(
-    r"timed? ?out|unable to (contact|send|connect)|(cannot|could not|can't|failed to) connect"
+    r"timed out|timeout (expired|on|while)|unable to (contact|send|connect)|(cannot|could not|can't|failed to) connect"
     r"|connection (refused|reset)"
     r"|temporarily|try again|not responding|is down|zero bytes were|commlib|failed receiving|premature end of message"
     r"|end of file|communication fail|transport endpoint|in standby mode",

@@ -188,6 +188,9 @@ class Reading:
         flags = self.flags
         if self.totals and not self._fits_one_node():
             flags.unknown |= self.totals
+        queue = self.site.queue_named(flags.queue) if self.site else None
+        if queue and queue.directives.gpu is not None and "gpus" not in flags.where:
+            flags.unknown.add("gpus")  # this queue has its own way of asking
         for figure in flags.unknown:
             setattr(flags, figure, getattr(Flags, figure))
         flags.problems.sort(key=lambda problem: problem.index)

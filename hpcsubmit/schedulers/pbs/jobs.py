@@ -68,7 +68,9 @@ class Jobs(Commands):
         return self._select(*self.history, "-N", name)
 
     def cancel(self, ids: Sequence[str]) -> None:
-        answer(self.ask("qdel", *ids), _GONE)
+        # Given an array and an id that it does not know, OpenPBS's qdel can exit with 0 and delete nothing.
+        if unfinished := list(dict.fromkeys(job.id for job in self.queue(ids, everything=False))):
+            answer(self.ask("qdel", *unfinished), _GONE)
 
     def own_name(self, name: str, index: int | None) -> str:
         """The name that the job was given."""

@@ -1,0 +1,321 @@
+"""The client and discovery, on what schedulers print."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from unittest import mock
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hpcsubmit.model.request import Placement
+from hpcsubmit.schedulers.client import Client, Listed, SchedulerError
+from hpcsubmit.schedulers.directives import directives
+from hpcsubmit.schedulers.discovery import detect_scheduler, discover
+from hpcsubmit.sites.schema import Site
+from hpcsubmit.system import process
+
+CLUSTERS = ("slurm", "pbs", "torque", "sge", "lsf")
+RECORDED = Path(__file__).with_name("recorded")
+
+
+def recorded(name):
+    return (RECORDED / f"{name}.txt").read_text()
+
+
+def client(scheduler):
+    return Client(Site.model_validate({"scheduler": scheduler}))
+
+
+def answering(answers):
+    """Commands print the answer whose key they start with: stdout, or (status, stdout, stderr)."""
+
+    def run(argv, **options):
+        missing = (127, "", f"{argv[0]}: command not found")
+        found = next((answer for start, answer in answers.items() if " ".join(argv).startswith(start)), missing)
+        return process.Result(argv[0], *((0, found) if isinstance(found, str) else found))
+
+    return mock.patch.object(process, "run", side_effect=run)
+
+
+def submit(scheduler, text="true\n"):
+    Path("job.sh").write_text(text)
+    return client(scheduler).submit(Path("job.sh"), Path())
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "answer", "job"),
+    [
+        ("slurm", "Your quota is 93% full\n41;cluster\n", "41"),
+        ("pbs", "7[].node1\n", "7[].node1"),
+        ("torque", "0.node1.example.org\n", "0.node1.example.org"),
+        ("sge", "25.1-5:1\n", "25"),
+        ("lsf", (0, "", "Job <142> is submitted to default queue <normal>.\n"), "142"),
+    ],
+)
+def test_submit(scheduler, answer, job):
+    with answering({"": answer}) as run:
+        assert submit(scheduler) == job
+    assert run.call_args.kwargs["stdin"] == ("true\n" if scheduler == "lsf" else "")
+
+
+@pytest.mark.parametrize(
+    ("answer", "transient"),
+    [
+        ((1, "", "sbatch: error: Batch job submission failed: Socket timed out on send/recv operation"), True),
+        ((None, "", "sbatch gave no answer in 120 s"), True),
+        ((0, "", ""), True),
+        ((1, "", "sbatch: error: Batch job submission failed: Requested time limit is invalid"), False),
+        ((1, "", "sbatch: error: invalid partition specified: timeout"), False),
+        ((127, "", "sbatch: command not found"), False),
+    ],
+)
+def test_whether_a_job_may_exist_after_a_failure(answer, transient):
+    with answering({"": answer}), pytest.raises(SchedulerError) as error:
+        submit("slurm")
+    assert error.value.transient is transient
+
+
+def test_a_leaders_variables_do_not_reach_its_children(monkeypatch):
+    kept = {"SLURM_CONF": "/x", "SBATCH_ACCOUNT": "lab"}
+    dropped = {"SLURM_JOB_ID": "1", "SLURM_MEM_PER_CPU": "9", "SBATCH_TIMELIMIT": "1", "SBATCH_MEM_PER_CPU": "9"}
+    for name, value in (kept | dropped).items():
+        monkeypatch.setenv(name, value)
+    with answering({"": "1\n"}) as run:
+        submit("slurm", "#SBATCH --time=5\n#SBATCH --mem=1G\n")
+    assert run.call_args.kwargs["env"].keys() & (kept | dropped) == kept.keys()
+    assert client("slurm").inherited(os.environ).keys() == (kept | dropped).keys() - {"SLURM_CONF", "SLURM_JOB_ID"}
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "answer"),
+    [
+        ("slurm", ""),
+        ("pbs", (35, "", "qstat: 1.node1 Job has finished, use -x or -H to obtain historical job information\n")),
+        ("torque", (153, "", "qstat: Unknown Job Id Error 1.node1\n")),
+        ("sge", "<?xml version='1.0'?>\n<job_info><queue_info/><job_info/></job_info>"),
+        ("lsf", (255, "", "No unfinished job found\n")),
+    ],
+)
+def test_an_empty_queue(scheduler, answer):
+    with answering({"": answer}):
+        assert client(scheduler).queue(["1"]) == []
+
+
+@pytest.mark.parametrize("scheduler", CLUSTERS)
+@pytest.mark.parametrize(
+    "answer",
+    [(None, "", "no answer"), (1, "", "cannot connect to server"), (1, "", ""), (-9, "", ""), "<html>503</html>"],
+)
+def test_no_answer_is_not_an_empty_queue(scheduler, answer):
+    with answering({"": answer}):
+        with pytest.raises(SchedulerError) as error:
+            client(scheduler).queue(["1"])
+        assert error.value.transient
+        assert client(scheduler).accounting(["1"]) == []
+        with pytest.raises(SchedulerError):
+            discover(scheduler)
+
+
+def outcomes(scheduler, ids):
+    return {(job.id, job.index): (job.outcome, job.exit_status) for job in client(scheduler).accounting(ids)}
+
+
+def test_slurm():
+    squeue = "21|3-7:2,9%1|PENDING|JobArrayTaskLimit|a|b\n21|2|RUNNING|None|a|b\n22|N/A|PENDING|PartitionTimeLimit|c\n"
+    sacct = (
+        "21_2|CANCELLED by 0|0:0||00:00.006|1798200548|1798200551|1798200553|1G\n"
+        "21_2.batch|CANCELLED|0:15|4.50M|00:00.006|1798200551|1798200551|1798200553|\n"
+        "21_[2-3%1]|PENDING|0:0||00:00:00|1798200548|None|Unknown|1G\n"
+        "22|OUT_OF_MEMORY|0:125||1-00:00:01|1798200548|1798200551|1798200553|1G\n"
+        "23|TIMEOUT|0:0||01:00|1798200548|1798200551|1798200553|1G\n"
+    )
+    with answering({"squeue": squeue, "sacct": sacct}):
+        assert client("slurm").queue(["21"]) == [
+            Listed("21", "a|b", "queued", frozenset({3, 5, 7, 9}), "JobArrayTaskLimit"),
+            Listed("21", "a|b", "running", frozenset({2})),
+            Listed("22", "c", "stuck", None, "PartitionTimeLimit"),
+        ]
+        assert outcomes("slurm", ["21", "22", "23"]) == {
+            ("21", 2): ("cancelled", None),
+            ("21", 3): ("running", None),
+            ("22", None): ("memory", None),
+            ("23", None): ("time", None),
+        }
+        first = client("slurm").accounting(["21"])[0]
+    assert (first.peak_memory_mib, first.cpu_seconds, first.ended - first.started) == (4.5, 0.006, 2)
+
+
+@pytest.mark.parametrize(
+    ("failed", "status", "wallclock", "maxvmem", "outcome"),
+    [
+        ("0", 0, 2, "309.492MB", "ok"),
+        ("0", 1, 2, "2.000GB", "failed"),
+        ("37  : qmaster enforced h_rt, h_cpu, or h_vmem limit", 137, 61, "309.492MB", "time"),
+        ("37  : qmaster enforced h_rt, h_cpu, or h_vmem limit", 137, 2, "2.010GB", "memory"),
+        ("100 : assumedly after job", 137, 2, "309.492MB", "failed"),
+    ],
+)
+def test_grid_engine_accounting(failed, status, wallclock, maxvmem, outcome):
+    text = (
+        f"{'=' * 62}\njobnumber    25\ntaskid       undefined\nslots        2\nfailed       {failed}\n"
+        f"exit_status  {status}\nru_wallclock {wallclock}s\nru_maxrss    307.777KB\nmaxvmem      {maxvmem}\n"
+        "category     -l h_rt=60,h_vmem=1G -pe smp 2\n"
+    )
+    with answering({"qacct": text}):
+        [job] = client("sge").accounting(["25"])
+    assert (job.index, job.outcome, job.exit_status, round(job.peak_memory_mib)) == (None, outcome, status, 308)
+
+
+@pytest.mark.parametrize(("scheduler", "folder"), [("pbs", "openpbs"), ("torque", "torque")])
+def test_a_pbs_job_from_running_to_finished(scheduler, folder):
+    with answering({"qstat": recorded(f"{folder}/qstat-running"), "qselect": "1.node1\n"}):
+        assert client(scheduler).queue(["1.node1.example.org"]) == [Listed("1.node1.example.org", "ok", "running")]
+        assert client(scheduler).find("ok") == "1.node1"
+    with answering({"qstat": recorded(f"{folder}/qstat-ok")}):
+        assert client(scheduler).queue(["1.node1"]) == []
+        [job] = client(scheduler).accounting(["1.node1"])
+    assert (job.outcome, job.exit_status) == ("ok", 0)
+    assert 200 < job.peak_memory_mib < 230
+    assert job.submitted <= job.started < job.ended
+
+
+def test_openlava():
+    table = recorded("openlava/bjobs-table").split("[exit 0]")[0].partition("\n")[2]
+    with answering({"bjobs": table}):
+        listed = client("lsf").queue(["102"])
+    assert len(listed) == 7
+    assert Listed("102", "ok", "running") in listed
+    assert Listed("107", "arr", "queued", frozenset({3})) in listed
+
+    kinds = ("ok", "failed", "timeout", "over-memory", "never-runs")
+    with answering({"bjobs": (255, "".join(recorded(f"openlava/bjobs-{k}") for k in kinds), "Job <9> is not found")}):
+        found = outcomes("lsf", ["9", "101", "102", "104", "110", "146"])
+    # openlava tells a kill for memory from bkill in no way.
+    assert list(found.values()) == [("ok", 0), ("failed", 3), ("time", 140), ("failed", 130), ("running", None)]
+
+
+@pytest.mark.parametrize("name", ["ok", "unformatted"])
+def test_lsf_times(name):
+    with answering({"bjobs": recorded(f"openlava/bjobs-{name}")}):
+        [job] = client("lsf").accounting(["102"])
+    assert (job.started - job.submitted, job.ended - job.started, job.cpu_seconds) == (2, 30, 0.6)
+
+
+def test_ibm_wording():
+    """Written after IBM's documentation, not recorded."""
+    fold = "\n" + " " * 21
+    text = (
+        f"Job <7[2]>, Job Name <a[2]>, User <u>, Status <EX{fold}IT>, Command <echo TERM_OWNER>\n"
+        "Fri Dec 25 11:05:13: Started 1 Task(s) on Host(s) <n1>;\n"
+        "Fri Dec 25 11:05:17: Exited with exit code 130. The CPU time used is 0.3 seconds.\n"
+        f"Fri Dec 25 11:05:17: Completed <exit>; TERM_MEML{fold}IMIT: job killed after reaching LSF memory usage limit.\n"
+        " MEMORY USAGE:\n MAX MEM: 1.5 Gbytes;  AVG MEM: 1 Gbytes\n"
+    )
+    with answering({"bjobs": text}):
+        [job] = client("lsf").accounting(["7"])
+    assert (job.index, job.outcome, job.peak_memory_mib) == (2, "memory", 1536)
+
+
+def test_cancel_minds_only_real_failures():
+    with answering(
+        {"bkill": (255, "", "Job <108>: Job has already finished\nJob <9>: No matching job found\n")}
+    ) as run:
+        client("lsf").cancel(["108", "9"])
+    assert run.call_count == 1
+    with (
+        answering({"bkill": (255, "", "Job <1>: User permission denied")}),
+        pytest.raises(SchedulerError, match="denied"),
+    ):
+        client("lsf").cancel(["1"])
+
+
+def pbs_cluster(folder):
+    files = {"qstat -B": "qstat-server", "qstat -Q": "qstat-queues", "pbsnodes": "pbsnodes"}
+    return {command: recorded(f"{folder}/{name}") for command, name in files.items()}
+
+
+def openlava_cluster():
+    files = {"lsid": "lsid", "bparams": "bparams-l", "bqueues": "bqueues-l", "lshosts": "lshosts"}
+    files |= {"bhosts -s": "bhosts-s", "bhosts": "bhosts"}
+    return {command: recorded(f"openlava/{name}") for command, name in files.items()}
+
+
+def test_discover_openpbs():
+    with answering(pbs_cluster("openpbs")):
+        assert detect_scheduler() == "pbs"
+        found = discover("pbs")
+    gpu_node = {"cpus": 32, "memory": "128 GiB", "gpus": 4, "gpu_type": "a100"}
+    assert found == {
+        "scheduler": "pbs",
+        "max_array": 10000,
+        "queue": [
+            {"name": "workq", "max_time": "1d", "default_time": "1h", "nodes": [{"cpus": 16, "memory": "32 GiB"}]},
+            {"name": "gpu", "max_time": "2d", "min_gpus": 1, "nodes": [gpu_node]},
+        ],
+    }
+
+
+def test_discover_a_routing_queue():
+    answers = pbs_cluster("openpbs")
+    answers["qstat -Q"] = answers["qstat -Q"].replace("    enabled", "    from_route_only = True\n    enabled")
+    answers["qstat -Q"] += "Queue: main\n    route_destinations = workq,gpu,main\n    enabled = True\n"
+    with answering(answers):
+        [queue] = discover("pbs")["queue"]
+    assert (queue["name"], queue["max_time"], len(queue["nodes"])) == ("main", "2d", 2)
+
+
+def test_discover_torque():
+    with answering(pbs_cluster("torque")):
+        assert detect_scheduler() == "torque"
+        queues = discover("torque")["queue"]
+    assert [(queue["name"], queue["max_time"]) for queue in queues] == [("batch", "1d"), ("gpu", "2d")]
+    assert queues[1]["nodes"] == [{"cpus": 32, "memory": "24102 MiB", "gpus": 4, "gpu_type": "a100"}]
+
+
+def test_discover_openlava():
+    with answering(openlava_cluster()):
+        assert detect_scheduler() == "lsf"
+        found = discover("lsf")
+    assert found["queue"] == [
+        {"name": "normal", "max_time": "1d", "nodes": [{"cpus": 16, "memory": "24102 MiB", "gpus": 4}]},
+        {"name": "gpu", "max_time": "2d", "nodes": [{"cpus": 32, "memory": "24102 MiB", "gpus": 4}]},
+    ]
+    lines = directives(Placement(8, 512, gpus=2), Site.model_validate(found), "job", log="job")
+    assert lines[-2:] == ['#BSUB -R "span[hosts=1] rusage[mem=512:ngpus=2]"', "#BSUB -M 524288"]
+
+
+def test_discover_slurm_limits():
+    answers = {
+        "scontrol show config": "MaxArraySize            = 501\nMaxMemPerCPU            = 3968\n",
+        "sinfo": "a|8|16000|gpu:a100:2(S:0-1),gpu:1g.10gb:7(S:0)\nb|8|1000|(null)\nb|8|1024|tmp:9\noff|8|9|(null)\n",
+        "scontrol": "PartitionName=a MaxTime=UNLIMITED DefaultTime=02:00:00 MaxCPUsPerNode=4 State=UP\n"
+        "PartitionName=b MaxTime=01:00:00 State=UP\nPartitionName=off State=DOWN\n",
+        "sacctmgr": "\n200\n",
+    }
+    with answering(answers):
+        found = discover("slurm")
+    assert (found["max_array"], found["max_jobs"], found["memory"]) == (500, 200, {"max_per_cpu": "3968 MiB"})
+    short, endless = found["queue"]
+    assert short == {"name": "b", "max_time": "1h", "nodes": [{"cpus": 8, "memory": "1 GiB"}]}
+    assert [(node["cpus"], node["gpu_type"]) for node in endless["nodes"]] == [(4, "a100"), (4, "1g.10gb")]
+
+
+def test_no_scheduler():
+    with answering({}):
+        assert detect_scheduler() is None
+
+
+LINES = sorted({line for path in RECORDED.glob("*/*.txt") for line in path.read_text().splitlines(keepends=True)})
+PIECES = ["1", "1_", "[", "]", "1-99999999999", "|", "|" * 8, "\n", "9" * 5000, "<job_info>", "</job_info>", "²", " = "]
+PIECES += ["Job Id: 1\n", "Job <1>, Status <EXIT>\n", "jobnumber 1\n", "failed ", "QUEUE: q\n", "Dec 99 99:99:99 0001"]
+
+
+@given(st.sampled_from(CLUSTERS), st.lists(st.sampled_from(LINES) | st.sampled_from(PIECES) | st.text(), max_size=25))
+def test_junk_is_an_error_of_ours_or_nothing(scheduler, pieces):
+    with answering({"": "".join(pieces)}):
+        assert all(job.id == "1" for job in client(scheduler).accounting(["1"]))
+        for question in (lambda: client(scheduler).queue(["1"], everything=True), lambda: discover(scheduler)):
+            with suppress(SchedulerError):
+                question()
