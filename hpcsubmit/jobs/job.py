@@ -8,10 +8,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from hpcsubmit.images.catalog import Catalog
+from hpcsubmit.images.lock import LOCK_FILE
 from hpcsubmit.images.reference import is_path
 from hpcsubmit.model.request import Placement, Request
 from hpcsubmit.sites.setup import Setup
 from hpcsubmit.system.cache import Cache
+from hpcsubmit.system.files import find_upwards
 from hpcsubmit.wdl.analysis import Analysis, Options
 from hpcsubmit.wdl.calls import Call
 from hpcsubmit.wdl.disk import locate
@@ -40,6 +43,12 @@ class Job:
     def placement(self) -> Placement:
         """Raises HpcsubmitError if the request is invalid or the site cannot take it."""
         return self.setup.place(self.request, self.name)
+
+
+def catalog_for(setup: Setup, folder: Path, online: bool = False) -> Catalog:
+    """The lock file is the nearest at or above `folder`; a new one goes beside the project file, else into `folder`."""
+    beside = setup.project.path.parent if setup.project.path else Path(os.path.abspath(folder))
+    return Catalog(setup.site, find_upwards(folder, LOCK_FILE) or beside / LOCK_FILE, online)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from hpcsubmit import schedulers
 from hpcsubmit.images.reference import is_path
-from hpcsubmit.images.store import cache_folder, pull_options, sif_name
+from hpcsubmit.images.store import cache_folder, pull_name, pull_options, sif_name
 from hpcsubmit.model.request import Placement, Request
 from hpcsubmit.model.shell import quote, quote_path
 from hpcsubmit.model.words import printable
@@ -93,7 +93,7 @@ def render(
         "modules": list(dict.fromkeys(modules)),
         "prologue": [*site.prologue, *(site.gpu.prologue if gpu else ())],
         "sif": f"{cache_folder(site)}/{sif_name(image)}" if image and not is_path(image) else None,
-        "pull_options": pull_options(image) if image else (),
+        "pull": [*pull_options(image), pull_name(image)] if image else (),
         # -P keeps the job's own folder off Python's path.
         "monitor": [sys.executable, "-P", "-m", "hpcsubmit", "monitor"] if project.monitor else None,
     }
@@ -157,7 +157,9 @@ def _parent(path: str) -> str:
 def _link_chain(path: str) -> list[str]:
     chain = [os.path.normpath(path)]
     while os.path.islink(chain[-1]) and len(chain) < 40:
-        chain.append(os.path.normpath(os.path.join(os.path.realpath(os.path.dirname(chain[-1])), os.readlink(chain[-1]))))
+        chain.append(
+            os.path.normpath(os.path.join(os.path.realpath(os.path.dirname(chain[-1])), os.readlink(chain[-1])))
+        )
     return [*chain, os.path.realpath(path)]
 
 
@@ -169,4 +171,6 @@ def _bindable(path: str) -> str:
 
 
 def _outermost(paths: set[str]) -> set[str]:
-    return {path for path in paths if path != "/" and not any(str(parent) in paths for parent in Path(path).parents[:-1])}
+    return {
+        path for path in paths if path != "/" and not any(str(parent) in paths for parent in Path(path).parents[:-1])
+    }

@@ -38,6 +38,9 @@ class Finding:
     edit: Edit | None = None
     # The [[override]] settings that would cure it, as (key, value).
     override: tuple[tuple[str, str | int], ...] = ()
+    task: str = ""
+    # Set where one cause shows in many places: such findings merge, and their places become related ones.
+    cause: str = ""
 
 
 class Unchecked(NamedTuple):
@@ -53,6 +56,7 @@ class Verdict:
     findings: list[Finding] = field(default_factory=list)
     unchecked: list[Unchecked] = field(default_factory=list)
     checked: str = ""
+    strict: bool = False  # warnings fail too
 
     def add(self, results: Iterable[Finding | Unchecked]) -> None:
         for result in results:
@@ -65,8 +69,12 @@ class Verdict:
         """Leave one entry per cause, the most severe findings first."""
         causes: dict[tuple[object, ...], tuple[Finding, dict[str, None]]] = {}
         for finding in self.findings:
-            key = (finding.rule, finding.severity, finding.place, finding.message)
-            causes.setdefault(key, (finding, {}))[1].update(dict.fromkeys(finding.calls))
+            key = (finding.rule, finding.severity, finding.cause or (finding.place, finding.message))
+            first, calls = causes.setdefault(key, (finding, {}))
+            calls.update(dict.fromkeys(finding.calls))
+            also = Related(finding.place, "and here")
+            if finding.place != first.place and also not in first.related:
+                causes[key] = replace(first, related=(*first.related, also)), calls
         self.findings = sorted(
             (replace(finding, calls=tuple(calls)) for finding, calls in causes.values()),
             key=lambda finding: (SEVERITIES.index(finding.severity), finding.place, finding.rule),
@@ -76,5 +84,6 @@ class Verdict:
             gaps.setdefault((gap.subject, gap.reason), {}).update(dict.fromkeys(gap.calls))
         self.unchecked = [Unchecked(subject, reason, tuple(calls)) for (subject, reason), calls in gaps.items()]
 
-    def fails(self, strict: bool = False) -> bool:
-        return any(f.severity == "error" or (strict and f.severity == "warning") for f in self.findings)
+    @property
+    def fails(self) -> bool:
+        return any(f.severity == "error" or (self.strict and f.severity == "warning") for f in self.findings)

@@ -16,6 +16,8 @@ _WRAPPERS = frozenset({
     "timeout", "xargs", "xvfb-run",
 })
 # fmt: on
+# Options of `apptainer exec` that take the next word.
+_VALUED = re.compile(r"-[BHSWo]|--(app|bind|cwd|env|env-file|home|mount|no-mount|overlay|pwd|scratch|workdir)")
 _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
 _BRANCHES = ("if_statement", "case_item", "while_statement", "function_definition")
 
@@ -26,12 +28,20 @@ class Word(NamedTuple):
     end: int
 
 
+class Contained(NamedTuple):
+    """The container that a command is run in."""
+
+    image: Word
+    gpu: bool  # with --nv or --rocm
+
+
 class Invocation(NamedTuple):
     """A simple command, or an assignment (whose one word is NAME=VALUE)."""
 
     words: tuple[Word, ...]
     optional: bool  # in a branch, or with a fallback after `||`
     captured: bool  # inside $(...)
+    container: Contained | None = None
 
     @property
     def program(self) -> str:
@@ -83,8 +93,30 @@ def invocations(script: str) -> tuple[Invocation, ...]:
             # A variable that is set twice has no one value.
             constants[name] = f"${name}" if name in constants or re.search(r"[`(]", value) else value
         if words:
-            found.append(Invocation(tuple(words), *_context(node)))
+            found += _opened(Invocation(tuple(words), *_context(node)))
     return tuple(found)
+
+
+def _opened(outer: Invocation) -> list[Invocation]:
+    """With what `apptainer exec IMAGE ...` and `bash -c "..."` run."""
+    words, program = list(outer.words), outer.program
+    if program in ("bash", "sh") and (code := outer.option("-c")) and " " in code.text:
+        return [
+            outer._replace(words=tuple(code._replace(text=word.text) for word in inner.words), optional=optional)
+            for inner in invocations(code.text)
+            for optional in [outer.optional or inner.optional]
+        ]
+    verbs = [index for index, word in enumerate(words[:4]) if word.text in ("exec", "run")]
+    if program not in ("apptainer", "singularity") or not verbs:
+        return [outer]
+    at = verbs[0] + 1
+    while at < len(words) and words[at].text.startswith("-"):
+        at += 2 if _VALUED.fullmatch(words[at].text) else 1
+    if at >= len(words):
+        return [outer]
+    gpu = any(word.text in ("--nv", "--nvccli", "--rocm") for word in words[:at])
+    inner = _unwrapped(words[at + 1 :]) or [words[at]]
+    return _opened(outer._replace(words=tuple(inner), container=Contained(words[at], gpu)))
 
 
 def _word(node: Node, script: str, constants: dict[str, str]) -> Word:

@@ -20,7 +20,9 @@ _PYTHON = r"(?:python[\d.]* (?:\S*/)?)?"
 GPU_PROGRAMS = (
     GpuProgram("HiCCUPS", r"(?:java .*-jar )?\S*juicer\S* (?:\S+ )*hiccups ", r" (--cpu|-j)( |$)", nvcc=True),
     GpuProgram("Parabricks", r"pbrun [a-z]", r"^pbrun version", capability=(7, 0)),
-    GpuProgram("Dorado", r"dorado (basecaller|duplex) ", r" (-x|--device)[ =](cpu|auto|\S*[$\ufffd])", capability=(7, 0)),
+    GpuProgram(
+        "Dorado", r"dorado (basecaller|duplex) ", r" (-x|--device)[ =](cpu|auto|\S*[$\ufffd])", capability=(7, 0)
+    ),
     GpuProgram("Guppy", r"guppy_basecaller .*(-x|--device)[ =](cuda|auto)"),
     GpuProgram("CellBender", r"cellbender .*--cuda( |$)"),
     GpuProgram("RELION", r"relion_refine\S* .*--gpu( |$)"),
@@ -65,4 +67,6 @@ def nvcc_use(script: str) -> Use | None:
 def needs_nvcc_on_path(script: str) -> bool:
     """False too where the script may find a compiler by its own means."""
     use = nvcc_use(script)
-    return use is not None and not use.invocation.words[0].text.endswith("/nvcc") and not _CHANGES_PATH.search(script)
+    if use is None or use.invocation.container:
+        return False
+    return not use.invocation.words[0].text.endswith("/nvcc") and not _CHANGES_PATH.search(script)

@@ -11,7 +11,7 @@ from hpcsubmit.model.units import ceil_div, exact_mib, format_minutes
 from hpcsubmit.model.words import count, listing, suggestion
 from hpcsubmit.sites.schema import Node, Queue, Site
 
-_ANY_NODE = Node.model_construct()
+ANY_NODE = Node.model_construct()
 
 
 class Excess(NamedTuple):
@@ -65,7 +65,7 @@ def place(request: Request, site: Site) -> Placement:
     for group in (preferred, [queue for queue in queues if queue not in preferred]):
         for reading in readings:
             for queue in group:
-                for node in queue.nodes or (_ANY_NODE,):
+                for node in queue.nodes or (ANY_NODE,):
                     shaped = _shaped(reading, queue, node)
                     broken = list(excesses(shaped, queue, node, site))
                     if not broken:

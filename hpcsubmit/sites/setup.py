@@ -17,6 +17,8 @@ from hpcsubmit.request.reading import BUILT_IN, Layer, read_request
 from hpcsubmit.sites.catalog import SiteFile, config_home, find_site, load_site, plain_site
 from hpcsubmit.sites.placement import PlacementError, place
 from hpcsubmit.sites.schema import Site
+from hpcsubmit.system.cache import digest
+from hpcsubmit.system.files import expand, stamp
 from hpcsubmit.system.settings import validate
 
 
@@ -63,6 +65,13 @@ class Setup:
         path, source = data["project_path"], Source(data["site_name"])
         project = Project(Source(path, data["project"]), Path(path)) if path else Project()
         return cls(project, SiteFile(data["site_name"], validate(Site, data["site"], source), source, data["site"]))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Differs whenever a result or its wording could."""
+        source, template = self.site_file.source, self.site.template
+        cache = expand(self.site.container.cache or "$XDG_CACHE_HOME $HOME")
+        return digest(self.snapshot(), source.path, source.text, template and stamp(template), cache)
 
     @cached_property
     def keys(self) -> frozenset[str]:

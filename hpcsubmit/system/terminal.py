@@ -3,10 +3,12 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, TextIO
 
+from hpcsubmit.model.errors import HpcsubmitError
+from hpcsubmit.model.source import Place
 from hpcsubmit.model.words import printable
 
 if TYPE_CHECKING:
@@ -27,6 +29,14 @@ def painter(stream: TextIO | None) -> Paint:
 def say(message: str, label: str = "") -> None:
     prefix = painter(sys.stderr)(f"{label}:", label) + " " if label else ""
     print(prefix + printable(message), file=sys.stderr, flush=True)
+
+
+def complain(error: HpcsubmitError) -> None:
+    paint = painter(sys.stderr)
+    say(str(error), "error")
+    lines = excerpt(error.place, paint, "error") if error.place else []
+    for line in [*lines, *(labelled("help", error.help, paint) if error.help else ())]:
+        print(line, file=sys.stderr)
 
 
 @contextmanager
@@ -58,3 +68,45 @@ def progress(*, log: bool = False) -> Iterator[Callable[[str, int, int], None]]:
                 bar.update(task, description=printable(text), completed=done, total=total or None)
 
         yield update
+
+
+def excerpt(place: Place, paint: Paint, style: str, label: str = "") -> list[str]:
+    """A source line with its number, and a marker under it. A long line is cut around the marker."""
+    if not place.line:
+        return []
+    start = place.column - 1
+    indent = len(place.text) - len(place.text.lstrip())
+    cut = min(indent, start) if start - indent < 80 else start - 40
+    before, marked, after = (
+        printable(part).replace("\t", " ")
+        for part in (place.text[cut:start], place.marked[:100], place.text[start + min(place.width, 100) :])
+    )
+    before = "..." * (cut > indent) + before
+    line = before + marked + after
+    line = line[:150] + "..." * (len(line) > 150)
+    marker = ("-" if label else "^") * max(1, len(marked)) + f" {printable(label)}".rstrip()
+    return [
+        f"{paint(f'{place.line:>5} |', 'dim')} {line}",
+        f"{paint('      |', 'dim')} {' ' * len(before)}{paint(marker, style)}",
+    ]
+
+
+def labelled(label: str, text: str, paint: Paint, style: str = "") -> list[str]:
+    first, *rest = printable(text).split("\n")
+    return [f"{paint(f'{label:>6}:', style or label)} {first}", *(f"          {line}" for line in rest)]
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[object]], right: Container[str] = ()) -> str:
+    """Columns that are empty in every row are left out. Nothing is cut or wrapped, so it can be searched and piped."""
+    cells = [["" if cell is None else printable(str(cell)) for cell in row] for row in rows]
+    columns = [
+        (index, max(len(heading), *(len(row[index]) for row in cells)))
+        for index, heading in enumerate(headings)
+        if any(row[index] for row in cells)
+    ]
+
+    def line(row: Sequence[str]) -> str:
+        padded = (row[i].rjust(width) if headings[i] in right else row[i].ljust(width) for i, width in columns)
+        return "  ".join(padded).rstrip()
+
+    return "\n".join([painter(sys.stdout)(line(headings), "bold"), *map(line, cells)])

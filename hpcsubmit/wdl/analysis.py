@@ -10,6 +10,7 @@ from pathlib import Path
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.model.source import Place
 from hpcsubmit.model.words import nearest
+from hpcsubmit.system.terminal import say
 from hpcsubmit.wdl.calls import Call
 from hpcsubmit.wdl.disk import Disk
 from hpcsubmit.wdl.expansion import Block, Expander, distinct_calls
@@ -73,6 +74,12 @@ class Analysis:
 
     def _unfolded(self, given: Given) -> list[Block]:
         return [unfold(self.module, root, given, self.options, self.only) for root in self.roots]
+
+    def warn_of_gaps(self) -> None:
+        """Say which calls are left out because their files could not be had."""
+        for module in self.module.closure:
+            for gap in module.gaps:
+                say(str(gap.error), "warning")
 
     def names(self) -> list[str]:
         """What can be chosen, whether or not it would run."""

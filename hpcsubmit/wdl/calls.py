@@ -15,8 +15,8 @@ from hpcsubmit.model.source import Origin, Place
 from hpcsubmit.wdl.builder import dedent
 from hpcsubmit.wdl.disk import WRITTEN, FinishedOutputs
 from hpcsubmit.wdl.expressions import bind, fill, guarded
-from hpcsubmit.wdl.scopes import Scope
-from hpcsubmit.wdl.syntax import Declaration, Placeholder, Text
+from hpcsubmit.wdl.scopes import Frame, Scope
+from hpcsubmit.wdl.syntax import Declaration, Definition, Placeholder, Text
 from hpcsubmit.wdl.values import Unknown, Value, as_json, as_text, files_in
 
 
@@ -64,6 +64,22 @@ class Call:
         if key in self.from_inputs or key in self.attributes:
             return self.from_inputs.get(key) or self.attributes[key]
         return self._attribute(key) if key in self.task.runtime else None
+
+    def _frames(self) -> list[Frame]:
+        frames = [self._scope.frame]
+        while caller := frames[-1].caller:
+            frames.append(caller[1].frame)
+        return frames
+
+    @property
+    def top(self) -> Definition:
+        """The workflow that everything started from, or the task if it stands alone."""
+        return self._frames()[-1].definition
+
+    @property
+    def statements(self) -> list[tuple[str, int]]:
+        """The file and position of each call statement that leads here."""
+        return [(f.caller[1].frame.module.location, f.caller[0].start_pos) for f in self._frames() if f.caller]
 
     @property
     def stated(self) -> list[dict[str, Attribute]]:

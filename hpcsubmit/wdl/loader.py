@@ -13,7 +13,7 @@ from urllib.parse import urljoin
 
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.model.source import Place, Source
-from hpcsubmit.system.cache import Cache
+from hpcsubmit.system.cache import Cache, digest
 from hpcsubmit.system.files import read_source, to_source
 from hpcsubmit.wdl import remote
 from hpcsubmit.wdl.parser import parse
@@ -39,6 +39,10 @@ class Module:
     document: Document
     imports: dict[str, Module] = field(default_factory=dict)
     gaps: list[Gap] = field(default_factory=list)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.source.text)
 
     @cached_property
     def structs(self) -> dict[str, dict[str, Type]]:

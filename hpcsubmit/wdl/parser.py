@@ -24,6 +24,10 @@ _VERSION = re.compile(r"(?:\s|#[^\n]*+)*+version[ \t]+([^\s#]+)")
 _parsers: dict[str, Lark] = {}
 
 
+def looks_like_wdl(source: Source) -> bool:
+    return bool(_VERSION.match(source.text))
+
+
 def parse(source: Source, cache: Cache) -> Document:
     """Raises InputError, with the place, for text that is not WDL."""
     cached: Document | None = cache.get("document", source.text)

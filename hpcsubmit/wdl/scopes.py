@@ -1,4 +1,4 @@
-"""Names and their values: in a task, a workflow, a scatter's shard or a conditional. Each is worked out on first use."""
+"""Names and their values: in a task, a workflow, a scatter's shard or a conditional. Each is worked out on use."""
 
 from __future__ import annotations
 

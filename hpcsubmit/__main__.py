@@ -1,0 +1,3 @@
+from hpcsubmit.cli import main
+
+main(prog_name="hpcsubmit")

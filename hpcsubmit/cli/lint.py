@@ -1,0 +1,54 @@
+"""hpcsubmit lint."""
+
+import os
+import re
+import sys
+from typing import Any
+
+import click
+
+from hpcsubmit.cli import options
+from hpcsubmit.lint.run import Lint
+from hpcsubmit.model.words import count
+from hpcsubmit.system.terminal import say
+
+
+@click.command("lint")
+@click.argument("words", nargs=-1, type=options.FILE, metavar="[PATH]... [NAME=VALUE]...")
+@click.option(
+    "--site", "sites", multiple=True, metavar="NAME|PATH", help="The site file; give it again for more sites."
+)
+@options.reading
+@options.engine
+@options.formats("sarif", "github")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@click.option("--baseline", type=options.FILE, metavar="FILE", help="Default: hpcsubmit-baseline.json, if it exists.")
+@click.option("--write-baseline", is_flag=True, help="Accept today's findings, so that only new ones fail.")
+@click.option("--fix", is_flag=True, help="Make the edits that are certainly right.")
+@click.option("--diff", is_flag=True, help="Print those edits, and change nothing. Exits 1 if there are any.")
+def command(words: tuple[str, ...], format: str, strict: bool, fix: bool, diff: bool, **settings: Any) -> None:
+    """Check WDL files, folders of them, and job scripts.
+
+    Each call is held against the site, its image and the engine. Exits 1 if there is an error.
+
+    \b
+    Examples:
+      hpcsubmit lint
+      hpcsubmit lint hic.wdl --site lab.toml --engine caper
+      hpcsubmit lint job.sbatch --site lab.toml
+    """
+    assignments = [word for word in words if re.match(r"[\w.]+=", word) and not os.path.exists(word)]
+    lint = Lint([word for word in words if word not in assignments] or ["."], assignments, **settings)
+    if fix or diff:
+        from hpcsubmit.lint.fix import changes
+
+        found = changes(lint.run(finish=False).findings)
+        if diff:
+            sys.stdout.write("".join(change.diff() for change in found))
+            sys.exit(int(bool(found)))
+        for change in found:
+            change.write()
+            say(f"{change.file}: made {count(change.edits, 'edit')}")
+    verdict = lint.run()
+    verdict.strict |= strict
+    options.conclude(verdict, format)

@@ -1,0 +1,108 @@
+"""The options that commands share."""
+
+import json
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+from hpcsubmit.model.finding import Verdict
+from hpcsubmit.model.units import as_number, parse_minutes, parse_size
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+FILE = click.Path(readable=False)  # completed by the shell; the readers say what is wrong with it
+POSITIVE = click.IntRange(min=1)
+
+
+def size(text: str) -> int:
+    """Bytes."""
+    if as_number(text) is not None:
+        raise ValueError(f"{text} names no unit: write {text}GiB or {text}MiB")
+    if (amount := parse_size(text)) <= 0:
+        raise ValueError(f"{text} is not above zero")
+    return amount
+
+
+def seconds(text: str) -> float:
+    """A bare number is seconds."""
+    number = as_number(text.removesuffix("s"))
+    if number is not None and number < 0:
+        raise ValueError(f"{text} is negative")
+    return parse_minutes(text) * 60 if number is None else float(number)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def formats(*more: str) -> Decorator:
+    return click.option("--format", type=click.Choice(["text", "json", *more]), default="text", help="Default: text.")
+
+
+site = click.option("--site", metavar="NAME|PATH", help="The site file. Default: the project's, else HPCSUBMIT_SITE.")
+scheduler = click.option(
+    "--scheduler",
+    "--backend",
+    type=click.Choice(["slurm", "pbs", "torque", "sge", "lsf", "local"]),
+    help="Default: the site's, else slurm.",
+)
+config = click.option(
+    "--config", type=FILE, metavar="FILE", help="The project file. Default: the nearest hpcsubmit.toml."
+)
+call = click.option("--call", metavar="NAME", help="Only this task or call.")
+engine = together(
+    click.option(
+        "--engine", type=click.Choice(["caper", "cromwell", "miniwdl-slurm"]), help="Read jobs as it would send them."
+    ),
+    click.option("--engine-config", type=FILE, metavar="FILE", help="Default: the file that the engine would read."),
+)
+reading = together(
+    click.option("-i", "--inputs", type=FILE, metavar="FILE", help="An inputs JSON file."),
+    scheduler,
+    config,
+    click.option(
+        "--assume-size", "assumed_size", type=size, metavar="SIZE", help="The size() of files that are not here."
+    ),
+    click.option("--online", is_flag=True, help="Allow the network, for images and for imports by URL."),
+    click.option("--no-cache", "cache", flag_value=False, default=True, help="Neither read nor write the cache."),
+)
+
+
+def selection(command: Command) -> Command:
+    """FILE, NAME=VALUE and the options that say how to read them, passed on as one Selection."""
+    from dataclasses import fields
+
+    from hpcsubmit.jobs.job import Selection
+
+    @together(
+        click.argument("file", type=FILE),
+        click.argument("assignments", nargs=-1, metavar="[NAME=VALUE]..."),
+        site,
+        reading,
+    )
+    @wraps(command)
+    def select(**options: Any) -> Any:
+        chosen = {field.name: options.pop(field.name) for field in fields(Selection) if field.name in options}
+        return command(Selection(**chosen), **options)
+
+    return select
+
+
+def print_json(data: dict[str, Any]) -> None:
+    print(json.dumps({"format": 1, **data}, indent=2))
+
+
+def conclude(verdict: Verdict, format: str) -> None:
+    from hpcsubmit.lint.output import write
+
+    sys.stdout.write(write(verdict, format))
+    sys.exit(int(verdict.fails))

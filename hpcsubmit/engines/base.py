@@ -1,0 +1,91 @@
+"""What every engine model provides: for one call, the submission that the engine would make."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hpcsubmit import schedulers
+from hpcsubmit.model.source import Place, Source
+from hpcsubmit.schedulers.flags import Flags
+from hpcsubmit.sites.schema import Site
+from hpcsubmit.wdl.calls import Call
+
+
+class Objection(NamedTuple):
+    message: str
+    help: str = ""
+    place: Place = Place("")
+
+
+@dataclass
+class Submission:
+    """The words after sbatch, qsub or bsub, from an engine or a hand-written script."""
+
+    scheduler: str
+    words: list[str]
+    places: list[Place]  # where each word comes from; with no file if it is built into the engine
+    flags: Flags
+    image: str | None = None
+    gpu_passed: bool | None = None  # whether the container gets --nv; None if there is no container, or no telling
+
+    def place(self, setting: str) -> Place | None:
+        index = self.flags.where.get(setting)
+        return self.places[index] if index is not None and self.places[index].file else None
+
+    def flag(self, setting: str) -> str:
+        """The flag that gave a figure, as written."""
+        index = self.flags.where[setting]
+        return " ".join(self.words[index - (index > 0 and not self.words[index].startswith("-")) : index + 1])
+
+
+@dataclass
+class Prediction:
+    submission: Submission | None = None
+    objections: list[Objection] = field(default_factory=list)  # why the engine would refuse the call
+    unchecked: str = ""  # why there is no telling what is sent; with neither, hpcsubmit itself writes the job
+
+
+class Engine(ABC):
+    name: str
+    title: str
+    # The runtime key that it reads for a setting, with an example of its value.
+    reads: Mapping[str, str] = {}
+
+    def __init__(self, source: Source | None, site: Site) -> None:
+        """With no `source`, the engine's defaults. Raises InputError if the file is malformed."""
+        self.source = source or Source("")
+        self.site = site
+        self.scheduler: str = site.scheduler
+        self.unknown_keys: list[Objection] = []
+        self.faults: list[Objection] = []  # of the configuration, whatever the call
+        self.fingerprint = ""  # differs whenever a prediction could
+
+    @abstractmethod
+    def predict(self, call: Call) -> Prediction: ...
+
+    @property
+    def adopt(self) -> str:
+        """The advice that cures every loss at once."""
+        return f"let hpcsubmit write the jobs: `hpcsubmit engine {self.name.removesuffix('-slurm')}`"
+
+    def fallback_time(self, minutes: int) -> str:
+        """How to give a time to the tasks that state none, and leave the others theirs."""
+        return f"make {minutes} minutes the default of the engine's time attribute, and send that attribute alone"
+
+    def submission(self, words: list[str], scheduler: str) -> Submission:
+        flags = schedulers.get(scheduler).read(words, self.site)
+        words = words[: flags.end]
+        return Submission(scheduler, words, [self._place_of(word) for word in words], flags)
+
+    def _place_of(self, word: str) -> Place:
+        """Where the configuration writes this word, or failing that its flag."""
+        flag = re.match(r"-[\w-]+=?|\w+=", word)
+        for text, after in ((word, r"(?![\w:.$-])"), *([(flag[0], "")] if flag else ())):
+            pattern = rf"^(?!\s*#).*?(?<![\w.-])({re.escape(text)}){after}"
+            if text and not text.isdigit() and (found := list(re.finditer(pattern, self.source.text, re.M))):
+                return self.source.place(*found[-1].span(1))
+        return Place("")

@@ -1,0 +1,150 @@
+"""What Caper would send, from its default.conf."""
+
+import os
+from typing import Any
+
+from hpcsubmit.engines.backend_template import BackendTemplate, image_of
+from hpcsubmit.engines.base import Engine, Objection, Prediction
+from hpcsubmit.engines.hocon import dig, read_hocon
+from hpcsubmit.engines.ini import read_ini
+from hpcsubmit.model.source import Place, Source
+from hpcsubmit.model.words import nearest
+from hpcsubmit.sites.schema import Site
+from hpcsubmit.system.cache import Cache
+from hpcsubmit.system.files import read_source, stamp
+from hpcsubmit.wdl.calls import Call
+from hpcsubmit.wdl.values import HOLE
+
+DEFAULT_CONF = "~/.caper/default.conf"
+
+_ATTRIBUTES = """Int cpu = 1  Int? time  Int? memory_mb
+String? gpu  String? environment  String? singularity  String? singularity_bindpath  String? conda"""
+
+# For each backend: the submit command up to the resource flags, the backend's own attributes, and the resource flags
+# that Caper has by default.
+BACKENDS = {
+    "slurm": (
+        'sbatch ${"-p " + slurm_partition} ${"--account " + slurm_account}',
+        ("slurm_partition", "slurm_account", "slurm_extra_param"),
+        '-n 1 --ntasks-per-node=1 --cpus-per-task=${cpu} ${"--mem=" + memory_mb + "M"} ${"--time=" + time * 60}'
+        ' ${"--gres=gpu:" + gpu}',
+    ),
+    "sge": (
+        'qsub ${"-q " + sge_queue}',
+        ("sge_pe", "sge_queue", "sge_extra_param"),
+        '${if cpu > 1 then "-pe " + sge_pe + " " + cpu else ""} ${"-l h_vmem=" + memory_mb / cpu + "m"}'
+        ' ${"-l s_vmem=" + memory_mb / cpu + "m"} ${"-l h_rt=" + time + ":00:00 -l s_rt=" + time + ":00:00"}'
+        ' ${"-l gpu=" + gpu}',
+    ),
+    "pbs": (
+        'qsub ${"-q " + pbs_queue}',
+        ("pbs_queue", "pbs_extra_param"),
+        '-lnodes=1:ppn=${cpu}${":gpus=" + gpu} ${"-l mem=" + memory_mb + "mb"} ${"-lwalltime=" + time + ":0:0"}',
+    ),
+    "lsf": (
+        'bsub ${"-q " + lsf_queue}',
+        ("lsf_queue", "lsf_extra_param"),
+        '-n ${cpu} ${"-gpu " + gpu} ${"-M " + memory_mb + "m"} ${"-W " + time * 60}',
+    ),
+}
+_TIME_FLAGS = {
+    "slurm": "--time=${%s * 60}",
+    "sge": "-l h_rt=${%s}:00:00",
+    "pbs": "-lwalltime=${%s}:0:0",
+    "lsf": "-W ${%s * 60}",
+}
+
+# The options of Caper 2.3.2, and the older names that it still takes.
+_KEYS = """
+aws-batch-arn aws-call-caching-dup-strat aws-loc-dir aws-out-dir aws-region backend backend-file conda conf cromwell
+cromwell-stdout db db-timeout debug delete disable-auto-write-metadata disable-call-caching docker dry-run file-db
+format gcp-call-caching-dup-strat gcp-loc-dir gcp-monitoring-script gcp-out-dir gcp-prj gcp-region
+gcp-service-account-key-json gcp-zones hide-result-before hold hostname ignore-womtool imports in-file-vars-def-json
+inputs ip java-heap-run java-heap-server java-heap-womtool json-format labels leader-job-name local-hash-strat
+local-loc-dir local-out-dir lsf-extra-param lsf-leader-job-resource-param lsf-queue max-concurrent-tasks
+max-concurrent-workflows max-retries memory-retry-error-keys memory-retry-multiplier metadata-output mysql-db-ip
+mysql-db-name mysql-db-password mysql-db-port mysql-db-user no-deepcopy no-server-heartbeat num-threads options
+out-dir out-gcs-bucket out-s3-bucket pbs-extra-param pbs-leader-job-resource-param pbs-queue plot-pdf port
+postgresql-db-ip postgresql-db-name postgresql-db-password postgresql-db-port postgresql-db-user reduce-in-file-vars
+server-heartbeat-file server-heartbeat-timeout sge-extra-param sge-leader-job-resource-param sge-pe sge-queue
+show-completed-task show-stdout show-subworkflow singularity slurm-account slurm-extra-param
+slurm-leader-job-resource-param slurm-partition slurm-resource-param soft-glob-output str-label target-resources
+tmp-dir tmp-gcs-bucket tmp-s3-bucket use-google-cloud-life-sciences use-gsutil-for-s3 version womtool
+auto-update-metadata auto-write-metadata""".replace("-", "_").split()
+
+
+def read_conf(source: Source) -> dict[str, str]:
+    """Keys with underscores, values without their quotes, and no empty ones: as Caper reads them."""
+    section = read_ini(source, "defaults").get("defaults", {})
+    return {key.replace("-", "_"): text for key, value in section.items() if (text := value.strip("\"'"))}
+
+
+def backend_for(scheduler: str) -> str:
+    return "pbs" if scheduler == "torque" else scheduler
+
+
+class Caper(Engine):
+    name, title = "caper", "Caper"
+    reads = {"cpu": "cpu", "memory_mib": "memory", "time_minutes": "time", "gpus": "gpu", "container": "singularity"}  # noqa: RUF012
+
+    def __init__(self, source: Source | None, site: Site, cache: Cache) -> None:
+        super().__init__(source, site)
+        self._conf = conf = read_conf(self.source)
+        for key in (key for key in conf if key not in _KEYS):
+            close = nearest(key, _KEYS)
+            help = f"did you mean `{close[0].replace('_', '-')}`?" if close else "remove it"
+            if key.partition("_")[0] in BACKENDS:
+                help += f" Further flags go in `{key.partition('_')[0]}-extra-param`."
+            self.unknown_keys.append(Objection(f"Caper ignores `{key.replace('_', '-')}`", help, self._key_place(key)))
+        self.backend = conf.get("backend", backend_for(site.scheduler)).lower()
+        self._template = None
+        if self.backend in BACKENDS:
+            if self.backend != backend_for(site.scheduler):
+                self.scheduler = "torque" if self.backend == "pbs" else self.backend
+            self._template = self._build(cache)
+
+    def _key_place(self, key: str) -> Place:
+        place = self.source.place_of(key.replace("_", "-"))
+        return place if place.line else self.source.place_of(key)
+
+    def _build(self, cache: Cache) -> BackendTemplate:
+        backend, conf = self.backend, self._conf
+        start, own, resources = BACKENDS[backend]
+        defaults: dict[str, Any] = {key: conf[key] for key in own if key in conf}
+        attributes = _ATTRIBUTES + "".join(f"\nString? {key}" for key in own)
+        submit = f"{start} {conf.get(f'{backend}_resource_param', resources)} ${{{backend}_extra_param}} ${{script}}"
+        if backend_file := conf.get("backend_file"):
+            stamp(path := os.path.expanduser(backend_file))
+            config = dig(read_hocon(read_source(path)), "backend", "providers", backend, "config")
+            attributes = dig(config, "runtime-attributes") or attributes
+            submit = dig(config, "submit") or submit
+        template = BackendTemplate(self, attributes, submit, defaults, cache)
+        place = self._key_place("backend")
+        if not self.source.path:
+            defaults["sge_pe"] = self.site.parallel_environment
+        elif backend == "sge" and "sge_pe" not in conf:
+            self.faults.append(Objection("Caper refuses to start with no `sge-pe`", "add `sge-pe=smp`", place))
+        if self.source.path and backend != "slurm" and f"{backend}_resource_param" not in conf and not template.is_ours:
+            message = f"with no `{backend}-resource-param`, Caper puts the word None into the submit command"
+            self.faults.append(Objection(message, f"add the key, or {self.adopt}", place))
+        return template
+
+    def predict(self, call: Call) -> Prediction:
+        if not self._template:
+            return Prediction(unchecked=f"its backend is `{self.backend}`, so nothing goes to a scheduler")
+        prediction, _ = self._template.predict(call)
+        if submission := prediction.submission:
+            environment = (chosen := call.attribute("environment")) and chosen.value
+            if environment in (None, "", "singularity"):
+                # With none of its own, a task gets the image of `--singularity`, if that is passed.
+                meta = call.top.meta
+                default = "singularity" in self._conf or "default_singularity" in meta or "caper_singularity" in meta
+                submission.image = image_of(call, "singularity") or (HOLE if default else None)
+            if submission.image:
+                gpu = call.attribute("gpu")
+                submission.gpu_passed = None if gpu and gpu.unknown else bool(gpu and gpu.value is not None)
+        return prediction
+
+    def fallback_time(self, minutes: int) -> str:
+        flag = _TIME_FLAGS[self.backend] % f"select_first([time, {max(1, minutes // 60)}])"
+        return f"make `{flag}` the only time flag in `{self.backend}-resource-param`"

@@ -1,0 +1,26 @@
+"""Reading Caper's and miniwdl's configuration files."""
+
+import configparser
+
+from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.source import Source
+
+
+def read_ini(source: Source, first_section: str = "") -> dict[str, dict[str, str]]:
+    """`first_section` is assumed where the file has no header. As in both engines, `%` must be doubled."""
+    added = bool(first_section) and not any(line.startswith("[") for line in source.text.splitlines())
+    parser = configparser.ConfigParser()
+    try:
+        parser.read_string(f"[{first_section}]\n" * added + source.text)
+        return {section: dict(parser[section]) for section in parser.sections()}
+    except configparser.InterpolationError as error:
+        raise InputError(f"`{error.option}` has a lone `%`", source.place_of(error.option), "write `%%`") from None
+    except configparser.Error as error:
+        line = getattr(error, "lineno", None) or next(iter(getattr(error, "errors", ())), (1,))[0]
+        causes = {
+            configparser.DuplicateOptionError: "a key is given twice",
+            configparser.DuplicateSectionError: "a section is given twice",
+            configparser.MissingSectionHeaderError: "this line is in no [section]",
+        }
+        cause = causes.get(type(error), "this line is not `key=value`")
+        raise InputError(cause, source.place(source.offset(line - added))) from None

@@ -1,0 +1,132 @@
+"""What miniwdl would send through its miniwdl-slurm plug-in."""
+
+import json
+import math
+import re
+import shlex
+from collections.abc import Callable
+from typing import Any
+
+from hpcsubmit.engines.backend_template import image_of
+from hpcsubmit.engines.base import Engine, Objection, Prediction
+from hpcsubmit.engines.ini import read_ini
+from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.source import Source
+from hpcsubmit.model.units import MIB, as_number, parse_size
+from hpcsubmit.model.words import nearest
+from hpcsubmit.sites.schema import Site
+from hpcsubmit.system.cache import Cache
+from hpcsubmit.wdl.calls import Call
+from hpcsubmit.wdl.values import HOLE, as_text
+
+# The sections that bear on a submission, and their keys.
+_KEYS = {
+    "slurm": "extra_args",
+    "singularity": "exe run_options image_cache",
+    "scheduler": "task_concurrency download_concurrency subworkflow_concurrency call_concurrency container_backend"
+    " fail_fast scatter_tag_max",
+    "task_runtime": "cpu_max memory_max memory_limit_multiplier defaults download_defaults as_user placeholder_regex"
+    " command_shell command_preamble env allow_privileged old_command_dedent",
+}
+
+
+def _whole(value: Any) -> int:
+    if (number := as_number(value)) is None or number.denominator != 1:
+        raise ValueError("it takes only a whole number")
+    return int(number)
+
+
+def _bytes(value: Any) -> int:
+    if not re.fullmatch(r"[\d.]+ *([KMGT]i?B?|B)?", as_text(value).strip()):
+        raise ValueError('it takes only a size such as "4 GB" or "4 GiB", with these capitals')
+    return parse_size(value, decimal=True)
+
+
+def _boolean(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("it takes only true or false; a count goes in `gpuCount`")
+    return value
+
+
+def _cores(value: Any) -> int:
+    if (number := as_number(value)) is None:
+        raise ValueError("it takes only a number")
+    return max(1, math.ceil(number))
+
+
+class MiniwdlSlurm(Engine):
+    name, title = "miniwdl-slurm", "miniwdl-slurm"
+    reads = {  # noqa: RUF012
+        "cpu": "cpu",
+        "memory_mib": "memory",
+        "time_minutes": "time_minutes",
+        "gpus": "gpuCount",
+        "queue": "slurm_partition",
+        "container": "docker",
+    }
+
+    def __init__(self, source: Source | None, site: Site, cache: Cache) -> None:
+        super().__init__(source, site)
+        self.scheduler = "slurm"
+        self._sections = read_ini(self.source)
+        for section, known in _KEYS.items():
+            for key in self._sections.get(section, {}).keys() - known.split():
+                help = "".join(f"did you mean `{close}`?" for close in nearest(key, known.split())) or "remove it"
+                place = self.source.place_of(f"[{section}]", key)
+                self.unknown_keys.append(Objection(f"miniwdl ignores `{key}` in [{section}]", help, place))
+        self._backend = self._setting("scheduler", "container_backend", str, "slurm_singularity")
+        self._defaults = self._setting("task_runtime", "defaults", lambda text: dict(json.loads(text)), {})
+        self._extra = self._setting("slurm", "extra_args", shlex.split, [])
+        self._cpu_max = self._setting("task_runtime", "cpu_max", int, 0)
+        self._memory_max = self._setting("task_runtime", "memory_max", lambda text: parse_size(text, decimal=True), 0)
+        self._options = self._setting("singularity", "run_options", lambda text: list(json.loads(text)), [])
+
+    def _setting(self, section: str, key: str, read: Callable[[str], Any], default: Any) -> Any:
+        if (text := self._sections.get(section, {}).get(key)) is None:
+            return default
+        try:
+            return read(text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"`{key}` cannot be read: {error}", self.source.place_of(f"[{section}]", key)) from None
+
+    def predict(self, call: Call) -> Prediction:
+        if self._backend != "slurm_singularity":
+            ours = self._backend == "hpcsubmit"
+            return Prediction(unchecked="" if ours else f"its backend is `{self._backend}`, not `slurm_singularity`")
+        objections = []
+
+        def value(key: str, read: Callable[[Any], Any] = as_text) -> Any:
+            attribute = call.attribute(key)
+            if attribute and attribute.unknown:
+                return HOLE
+            data = attribute.value if attribute else self._defaults.get(key)
+            try:
+                return None if data is None else read(data)
+            except ValueError as error:
+                place = attribute.origin.place if attribute else self.source.place_of("defaults", key)
+                objections.append(Objection(f"miniwdl refuses `{key}: {as_text(data)}`: {error}", self.adopt, place))
+                return HOLE
+
+        def capped(amount: int, cap: int) -> int:
+            return min(amount, cap) if cap > 0 else amount
+
+        refused_gpu = value("gpu", _boolean) == HOLE
+        gpus, kind = value("gpuCount", lambda data: max(1, _whole(data))), value("gpuType")
+        gpus = gpus or (HOLE if refused_gpu else None)
+        flags = {
+            "--gres": gpus and ":".join(str(part) for part in ("gpu", kind, gpus) if part is not None),
+            "--account": (gpus and value("slurm_account_gpu")) or value("slurm_account"),
+            "--partition": (gpus and value("slurm_partition_gpu")) or value("slurm_partition"),
+            "--cpus-per-task": value("cpu", lambda data: capped(_cores(data), self._cpu_max)),
+            "--mem": value("memory", lambda data: f"{round(capped(_bytes(data), self._memory_max) / MIB)}M"),
+            "--time": value("time_minutes", _whole),
+            "--constraint": value("slurm_constraint"),
+        }
+        words = [f"{flag}={text}" for flag, text in flags.items() if text is not None]
+        submission = self.submission(["--ntasks=1", *words, *self._extra], "slurm")
+        submission.image = image_of(call, "container", "docker") or HOLE
+        submission.gpu_passed = any(option in ("--nv", "--nvccli", "--rocm") for option in self._options)
+        return Prediction(submission, objections)
+
+    def fallback_time(self, minutes: int) -> str:
+        return f'take the time out of `extra_args`, and add "time_minutes": {minutes} to `defaults` in [task_runtime]'

@@ -1,0 +1,136 @@
+"""Running the rules over WDL files and scripts, for one site."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from hpcsubmit.engines.base import Engine
+from hpcsubmit.images.catalog import Catalog
+from hpcsubmit.jobs.job import Job
+from hpcsubmit.lint.rules import rules
+from hpcsubmit.lint.subject import CallSubject, ScriptSubject, Subject
+from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.finding import Finding, Unchecked
+from hpcsubmit.model.source import Place, Source
+from hpcsubmit.schedulers.scripts import Script
+from hpcsubmit.sites.setup import Setup
+from hpcsubmit.system.cache import Cache
+from hpcsubmit.system.files import Stamp, stamp, watching
+from hpcsubmit.wdl.analysis import Analysis, Options
+from hpcsubmit.wdl.inputs import Entry
+from hpcsubmit.wdl.loader import Module
+
+Result = Finding | Unchecked
+
+
+@dataclass
+class Outcome:
+    """Of one file's workflow and tasks, with one set of inputs."""
+
+    results: list[Result] = field(default_factory=list)
+    calls: set[str] = field(default_factory=set)
+    reached: set[tuple[str, int]] = field(default_factory=set)  # the call statements that can run
+    files: dict[str, Stamp] = field(default_factory=dict)
+
+
+class Inputs(NamedTuple):
+    entries: Sequence[Entry] = ()
+    exact: bool = False
+
+
+def run_checks(kind: str, target: object, call: str = "", task: str = "") -> Iterator[Result]:
+    calls = (call,) if call else ()
+    for rule in rules().values():
+        if check := rule.checks.get(kind):
+            for result in check(target):
+                if isinstance(result, Finding):
+                    yield replace(result, rule=rule.name, calls=calls, task=task)
+                else:
+                    yield result._replace(calls=calls)
+
+
+@dataclass
+class Checker:
+    setup: Setup
+    catalog: Catalog
+    engine: Engine | None = None
+    cache: Cache = field(default_factory=lambda: Cache(False))
+    assumed_size: int | None = None
+
+    def job(self, job: Job) -> Iterator[Result]:
+        subject: Subject = CallSubject(job, self.catalog, self.engine)
+        for result in run_checks("check", subject, job.name, job.call.task.name):
+            # An override acts only where hpcsubmit writes the job.
+            yield replace(result, override=()) if isinstance(result, Finding) and subject.submission else result
+
+    def script(self, source: Source, script: Script) -> Iterator[Result]:
+        for result in run_checks("check", ScriptSubject(source, script, self.setup, self.catalog)):
+            yield replace(result, override=()) if isinstance(result, Finding) else result
+
+    def modules(
+        self,
+        modules: Sequence[Module],
+        named: Iterable[Module],
+        inputs_for: Callable[[Module], list[Inputs]],
+        tick: Callable[[int], None],
+    ) -> Iterator[Outcome]:
+        """A workflow or task that another file calls is checked through its callers, who give it its real values.
+
+        It is checked by itself too if its file was named or has inputs, or if its callers switch some of it off.
+        """
+        called = {id(callee) for module in modules for _, _, callee in module.callees()}
+        reached: set[tuple[str, int]] = set()
+        named = set(named)
+        # A file has a larger closure than any that it imports, so callers come first.
+        for done, module in enumerate(sorted(modules, key=lambda module: -len(module.closure))):
+            tick(done)
+            all_inputs, workflow = inputs_for(module), module.document.workflow
+            skipped: set[str] = set()
+            if module not in named and not all_inputs:
+                skipped = {task.name for task in module.document.tasks.values() if id(task) in called}
+                statements = {(module.location, call.start_pos) for call, _, _ in module.callees()}
+                if workflow and id(workflow) in called and statements <= reached:
+                    skipped.add("")
+            for inputs in all_inputs or [Inputs()]:
+                outcome = self._cached(module, sorted(skipped), inputs)
+                reached |= outcome.reached
+                yield outcome
+
+    def _cached(self, module: Module, skipped: list[str], inputs: Inputs) -> Outcome:
+        if len(skipped) == len(module.document.tasks) + bool(module.document.workflow):
+            return Outcome()
+        key = (
+            "lint",
+            [(each.source.path, each.location, each.digest) for each in module.closure],
+            skipped,
+            [(entry.name, entry.value, entry.origin.place, entry.folder) for entry in inputs.entries],
+            (inputs.exact, self.assumed_size, os.getcwd(), self.catalog.lock_path, self.setup.fingerprint),
+            self.engine and self.engine.fingerprint,
+        )
+        outcome: Outcome | None = None if self.catalog.online else self.cache.get(*key)
+        if outcome is None or any(stamp(path) != seen for path, seen in outcome.files.items()):
+            with watching() as files:
+                outcome = self._module(module, skipped, inputs)
+            outcome.files = files
+            if not self.catalog.online:
+                self.cache.put(outcome, *key)
+        return outcome
+
+    def _module(self, module: Module, skipped: list[str], inputs: Inputs) -> Outcome:
+        """`skipped` names tasks, and with "" the workflow."""
+        analysis = Analysis(module, Options(self.setup.keys, inputs.entries, inputs.exact, self.assumed_size))
+        analysis.roots = [root for root in analysis.roots if (root.name if root.command else "") not in skipped]
+        outcome = Outcome()
+        try:
+            calls = analysis.calls
+        except InputError as error:
+            place = error.place or Place(module.source.path)
+            return Outcome([Finding("unreadable-wdl", "error", error.message, place, error.help)])
+        for call in calls:
+            outcome.results += self.job(Job(call, self.setup))
+            outcome.calls.add(call.name)
+            outcome.reached.update(call.statements)
+        return outcome

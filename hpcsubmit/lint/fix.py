@@ -1,0 +1,48 @@
+"""Applying the edits that are certainly right. Every other byte of a file stays as it is."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from hpcsubmit.model.finding import Edit, Finding
+from hpcsubmit.system.files import decode, read_bytes, write_atomically
+
+
+class Change(NamedTuple):
+    file: str
+    before: str
+    after: str
+    encoding: str
+    edits: int
+
+    def diff(self) -> str:
+        before, after = (re.findall(r".*\n|.+", text) for text in (self.before, self.after))
+        lines = difflib.unified_diff(before, after, f"a/{self.file}", f"b/{self.file}")
+        return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
+
+    def write(self) -> None:
+        write_atomically(Path(self.file), self.after.encode(self.encoding))
+
+
+def changes(findings: Iterable[Finding]) -> list[Change]:
+    by_file: dict[str, set[Edit]] = {}
+    for finding in findings:
+        if finding.edit and Path(finding.edit.place.file).is_file():
+            by_file.setdefault(finding.edit.place.file, set()).add(finding.edit)
+    return [change for file, edits in sorted(by_file.items()) if (change := _edited(file, edits)).edits]
+
+
+def _edited(file: str, edits: set[Edit]) -> Change:
+    before, encoding = decode(read_bytes(file))
+    body = before.lstrip("\ufeff")
+    # Lines at the even places, each one's ending after it.
+    parts, made = re.split(r"(\r+\n|\r|\n)", body), 0
+    for place, text in sorted(edits, reverse=True):
+        index, start = 2 * (place.line - 1), place.column - 1
+        if index < len(parts) and parts[index][start : start + place.width] == place.marked:
+            ending = parts[1] if len(parts) > 1 else "\n"
+            parts[index] = parts[index][:start] + text.replace("\n", ending) + parts[index][start + place.width :]
+            made += 1
+    return Change(file, before, before[: len(before) - len(body)] + "".join(parts), encoding, made)

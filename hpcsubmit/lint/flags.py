@@ -1,0 +1,27 @@
+"""Findings from the problems that a scheduler's reader sees in a submission's flags."""
+
+from collections.abc import Iterator
+
+from hpcsubmit.lint.advice import at
+from hpcsubmit.lint.subject import Subject
+from hpcsubmit.model.finding import Finding, Severity
+
+
+def flag_problems(subject: Subject, kind: str, severity: Severity) -> Iterator[Finding]:
+    sent = subject.submission
+    for problem in sent.flags.problems if sent else ():
+        if not sent or problem.kind != kind:
+            continue
+        setting = next((name for name, index in sent.flags.where.items() if index == problem.index), None)
+        place, help = sent.places[min(problem.index, len(sent.places) - 1)], problem.help
+        related = at(sent.places[problem.other] if problem.other is not None else None, "the other one")
+        if engine := subject.engine:
+            help = f"{help}, or {engine.adopt}" if help else engine.adopt
+            if kind == "duplicate" and setting == "time_minutes" and (minutes := sent.flags.time_minutes):
+                help = engine.fallback_time(min(minutes, (subject.queue and subject.queue.max_time) or minutes))
+        # A flag in an engine's configuration is one cause, whatever each task puts into it.
+        cause = str(place) if subject.engine and place.line else ""
+        related = tuple(each for each in related if each.place != place)
+        yield Finding(
+            "", severity, problem.message, place if place.line else subject.place, help, related=related, cause=cause
+        )

@@ -1,0 +1,66 @@
+"""Findings for people, laid out as a compiler's."""
+
+import sys
+import textwrap
+from collections import Counter
+
+from hpcsubmit.model.finding import SEVERITIES, Finding, Unchecked, Verdict
+from hpcsubmit.model.words import count, listing, printable
+from hpcsubmit.system.terminal import Paint, excerpt, labelled, painter
+
+MOST_RELATED = 3
+MOST_UNCHECKED = 8
+
+
+def write(verdict: Verdict) -> str:
+    paint = painter(sys.stdout)
+    blocks = [describe(finding, paint) for finding in verdict.findings]
+    closing = [
+        *_unchecked(verdict.unchecked),
+        *textwrap.wrap(printable(verdict.checked), 118),
+        paint(tally(verdict), "bold"),
+    ]
+    return "\n\n".join([*blocks, "\n".join(closing)]) + "\n"
+
+
+def describe(finding: Finding, paint: Paint) -> str:
+    where = f"{finding.place}: " if finding.place.file else ""
+    kind = paint(f"{finding.severity}[{finding.rule}]", finding.severity)
+    lines = [f"{paint(printable(where), 'bold')}{kind}: {printable(finding.message)}"]
+    lines += excerpt(finding.place, paint, finding.severity)
+    for place, message in finding.related[:MOST_RELATED]:
+        where = f"{place.file}:" if place.file != finding.place.file else ""
+        if place.line:
+            lines += excerpt(place, paint, "note", f"{message} ({where}{place.line})" if where else message)
+        else:
+            lines += labelled("note", f"{message} ({place})", paint)
+    if len(finding.related) > MOST_RELATED:
+        lines += labelled("note", f"and in {count(len(finding.related) - MOST_RELATED, 'more place')}", paint)
+    if finding.calls:
+        lines += labelled("calls" if len(finding.calls) > 1 else "call", listing(finding.calls, 5), paint, "dim")
+    if finding.help:
+        lines += labelled("help", finding.help, paint)
+    return "\n".join(lines)
+
+
+def tally(verdict: Verdict) -> str:
+    numbers = Counter(finding.severity for finding in verdict.findings)
+    found = [count(numbers[severity], severity) for severity in SEVERITIES if numbers[severity]]
+    return f"Found {listing(found)}." if found else "Found nothing wrong."
+
+
+def _unchecked(gaps: list[Unchecked]) -> list[str]:
+    """One line for each subject, with its most common reason."""
+    subjects: dict[str, list[Unchecked]] = {}
+    for gap in gaps:
+        subjects.setdefault(gap.subject, []).append(gap)
+    lines = []
+    for subject, same in list(subjects.items())[:MOST_UNCHECKED]:
+        calls = {call for gap in same for call in gap.calls}
+        reason = max(same, key=lambda gap: len(gap.calls)).reason
+        others = f" (and {count(len(same) - 1, 'other reason')})" if len(same) > 1 else ""
+        whom = f", for {count(len(calls), 'call') if len(calls) > 1 else min(calls)}" if calls else ""
+        lines.append(printable(f"  {subject}{whom}: {reason}{others}"))
+    if len(subjects) > MOST_UNCHECKED:
+        lines.append(f"  and {len(subjects) - MOST_UNCHECKED} more; --format json lists them")
+    return ["Not checked:", *lines] if lines else []

@@ -1,0 +1,57 @@
+"""One module per rule, named after it.
+
+Its docstring is what `explain` prints: a summary, then the explanation. NEEDS is its group. It has one or more of
+`check(subject)`, `check_module(module)` and `check_engine(engine)`, which yield findings and unchecked items.
+"""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from hpcsubmit.model.finding import Finding, Unchecked
+
+Results = Iterator[Finding | Unchecked]
+GROUPS = ("WDL", "image", "site", "engine", "script")
+
+# The runner fills in the rule's name and the call.
+error = partial(Finding, "", "error")
+warning = partial(Finding, "", "warning")
+note = partial(Finding, "", "note")
+
+
+class Rule(NamedTuple):
+    name: str
+    needs: str
+    summary: str
+    explanation: str
+    checks: dict[str, Callable[[Any], Results]]
+
+
+@cache
+def rules() -> dict[str, Rule]:
+    found = []
+    for info in pkgutil.iter_modules(__path__):
+        module = import_module(f"{__name__}.{info.name}")
+        summary, _, explanation = (module.__doc__ or "").partition("\n\n")
+        checks = {name: value for name, value in vars(module).items() if name.startswith("check")}
+        found.append(Rule(info.name.replace("_", "-"), module.NEEDS, summary, explanation.strip(), checks))
+    return {rule.name: rule for rule in sorted(found, key=lambda rule: (GROUPS.index(rule.needs), rule.name))}
+
+
+def reference() -> str:
+    """docs/rules.md."""
+    lines = [
+        "# Lint rules",
+        "",
+        "`make docs` writes this page from the rules; `hpcsubmit explain RULE` prints one.",
+        "",
+    ]
+    lines += ["| Rule | Needs | Fires when |", "|---|---|---|"]
+    lines += [f"| [{rule.name}](#{rule.name}) | {rule.needs} | {rule.summary} |" for rule in rules().values()]
+    for rule in rules().values():
+        lines += ["", f"## {rule.name}", "", rule.summary, "", rule.explanation]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,33 @@
+"""The image's CUDA, or the program, cannot use the queue's GPU.
+
+An error when no card that the job can get will do: CUDA 13 has dropped the P100 and the V100, and Dorado needs a V100
+or later. A warning when only some cards will not do, or when the card is newer than the image's CUDA, since code that
+ships PTX still runs then.
+"""
+
+from dataclasses import replace
+
+from hpcsubmit.lint.advice import misfits
+from hpcsubmit.lint.rules import Results
+from hpcsubmit.lint.subject import Subject
+from hpcsubmit.model.gpus import MODELS, Misfit, card_misfit, short_name
+
+NEEDS = "image"
+
+
+def _misfit(subject: Subject, model: str) -> Misfit | None:
+    card = MODELS.get(short_name(model))
+    for use in subject.gpu_uses:
+        if card and (least := use.program.capability) and card.capability < least:
+            needs, has = (".".join(map(str, version)) for version in (least, card.capability))
+            return Misfit(True, f"{use.program.name} needs compute capability {needs}, and the {model} has {has}")
+    misfit = card_misfit(subject.facts.cuda_version or "", model)
+    return misfit and Misfit(misfit.certain and subject.facts.certain, f"{subject.image}: {misfit.reason}")
+
+
+def check(subject: Subject) -> Results:
+    found = {node.gpu_type: _misfit(subject, node.gpu_type) for node in subject.gpu_nodes if node.gpu_type}
+    able = [model for model, misfit in found.items() if not misfit]
+    help = f"ask for the {able[0]}" if able else "use another GPU type, or an image that is built for this one"
+    for finding in misfits(subject, list(found.values()), help):
+        yield replace(finding, override=(("gpu_type", able[0]),) if able else ())

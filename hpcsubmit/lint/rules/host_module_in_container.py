@@ -1,0 +1,43 @@
+"""A job with an image relies on a CUDA module for its tools.
+
+A warning. A module changes the host's PATH, and a container has its own, so `module load cuda` gives it no nvcc. It is
+silent when the image is known to have the compiler, and where the site binds its toolkit (`container.cuda`).
+"""
+
+import re
+
+from hpcsubmit.lint.rules import Results, warning
+from hpcsubmit.lint.rules.nvcc_missing import CURES
+from hpcsubmit.lint.subject import Subject
+from hpcsubmit.model.source import Place
+from hpcsubmit.request.commands import invocations
+
+NEEDS = "site"
+
+_CUDA = r"(?:\S*/)?(?:cuda|cudatoolkit|nvhpc)\b"
+
+
+def _cuda_module(subject: Subject) -> tuple[str, Place] | None:
+    for name in subject.request.modules.value or ():
+        if re.match(_CUDA, name, re.I):
+            return name, subject.place_of("modules")
+    if re.search(r"\b(module|ml) ", subject.text) and (subject.call or subject.nvcc_use):
+        for invocation in invocations(subject.text):
+            for word in invocation.words if invocation.program in ("module", "ml") else ():
+                if re.match(_CUDA, word.text, re.I):
+                    return word.text, subject.locate(word)
+    if use := subject.nvcc_use:
+        for name in (*subject.site.modules.load, *subject.site.modules.gpu):
+            if re.match(_CUDA, name, re.I):
+                return name, subject.locate(use.word)
+    return None
+
+
+def check(subject: Subject) -> Results:
+    if (
+        subject.image
+        and not subject.site.container.cuda
+        and (found := _cuda_module(subject))
+        and not subject.facts.nvcc
+    ):
+        yield warning(f"the module {found[0]} does not reach into {subject.image}", found[1], CURES)

@@ -1,0 +1,42 @@
+"""The engine would send another amount than the task asks for.
+
+A warning; an error if the job gets fewer GPUs. The usual cause is a fixed flag in the engine's configuration. Whether
+an engine reads GB as 10^9 or as 2^30 bytes is no finding.
+"""
+
+from hpcsubmit.lint.advice import NOUNS, amount, at
+from hpcsubmit.lint.rules import Results, error, warning
+from hpcsubmit.lint.subject import CallSubject, Subject
+
+NEEDS = "engine"
+
+
+def _agrees(subject: CallSubject, setting: str, asked: object, sent: object) -> bool:
+    if setting != "memory_mib" or not isinstance(asked, int) or not isinstance(sent, int):
+        return asked == sent
+    # A share per core is rounded.
+    slack = (subject.submission.flags.cpu or 1) if subject.submission else 1
+    return (subject.stated.least_memory_mib or asked) - slack <= sent <= asked + slack
+
+
+def check(subject: Subject) -> Results:
+    engine, sent = subject.engine, subject.submission
+    if not isinstance(subject, CallSubject) or not engine or not sent:
+        return
+    for setting in ("gpus", "cpu", "memory_mib", "time_minutes", "queue"):
+        stated, got = getattr(subject.stated, setting), getattr(sent.flags, setting)
+        asked = (stated.value or 0) if setting == "gpus" and not stated.unknown else stated.value
+        if asked is None or not got or _agrees(subject, setting, asked, got):
+            continue
+        help = f"have the engine's configuration send the task's {NOUNS[setting]}, or {engine.adopt}"
+        if setting == "time_minutes":
+            help = engine.fallback_time(min(got, (subject.queue and subject.queue.max_time) or got))
+        asks = f"the task asks for {amount(setting, asked)}"
+        fixed = sent.place(setting)
+        yield (error if setting == "gpus" and got < asked else warning)(
+            f"{engine.title} sends `{sent.flag(setting)}`, which is {amount(setting, got)}, "
+            + ("whatever the task asks for" if fixed else f"and {asks}"),
+            fixed or stated.place or subject.place,
+            help,
+            related=at(stated.place if fixed else None, asks),
+        )

@@ -1,0 +1,45 @@
+"""A budget is taken from the whole node, not from the job's share.
+
+A warning. On a cloud machine the two are the same. On a cluster `free`, /proc/meminfo and /proc/cpuinfo describe a node
+that other jobs use too, so the program takes more than was granted and is killed. Plain `nproc` is fine: it counts the
+cores that the job may use.
+
+    heap=$(free -g | awk '/Mem/ { print $2 }')    # use the task's memory input
+"""
+
+import re
+
+from hpcsubmit.lint.rules import Results, warning
+from hpcsubmit.lint.subject import Subject
+from hpcsubmit.request.commands import Word, invocations
+
+NEEDS = "WDL"
+
+_MENTIONS = re.compile(r"\bfree\b|/proc/(mem|cpu)info|nproc --all|_NPROCESSORS")
+SOURCES = {
+    r"free( |$)": "memory",
+    r".*/proc/meminfo": "memory",
+    r".*/proc/cpuinfo": "cores",
+    r"nproc --all|getconf _NPROCESSORS": "cores",
+}
+
+
+def _is_only_printed(script: str, word: Word) -> bool:
+    line = script[script.rfind("\n", 0, word.start) + 1 : word.start]
+    return line.lstrip().startswith(("echo ", "printf "))
+
+
+def check(subject: Subject) -> Results:
+    script = subject.text
+    if not _MENTIONS.search(script):
+        return
+    for invocation in invocations(script):
+        if not invocation.captured or _is_only_printed(script, invocation.words[0]):
+            continue
+        for pattern, what in SOURCES.items():
+            # /proc/cpuinfo is also read for the processor's model and features.
+            line = script[invocation.words[0].start :].partition("\n")[0]
+            if re.match(pattern, invocation.line) and ("cpuinfo" not in pattern or "processor" in line):
+                word = next((word for word in invocation.words if "/proc/" in word.text), invocation.words[0])
+                help = "use `nproc`" if what == "cores" else "work it out from the value that the job asks for"
+                yield warning(f"this reads the {what} of the whole node, not of the job", subject.locate(word), help)

@@ -1,0 +1,197 @@
+"""What rules look at: one job, whether a WDL call or a hand-written script describes it."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from hpcsubmit.engines.base import Engine, Prediction, Submission
+from hpcsubmit.images.catalog import Catalog
+from hpcsubmit.images.facts import ImageFacts
+from hpcsubmit.images.reference import is_path
+from hpcsubmit.jobs.job import Job
+from hpcsubmit.model.request import ABSENT, Placement, Request, Setting
+from hpcsubmit.model.source import Place, Source
+from hpcsubmit.request.commands import Contained, Word, invocations
+from hpcsubmit.request.programs import Use, gpu_uses, nvcc_use
+from hpcsubmit.request.readers import image_reference
+from hpcsubmit.request.reading import read_request
+from hpcsubmit.schedulers.scripts import Script
+from hpcsubmit.sites.placement import PlacementError, nodes_for, place
+from hpcsubmit.sites.schema import Node, Queue
+from hpcsubmit.sites.setup import Setup
+from hpcsubmit.wdl.calls import Call
+from hpcsubmit.wdl.disk import locate
+from hpcsubmit.wdl.values import HOLE
+
+
+class Subject:
+    """With a `submission`, an engine or a person writes the flags. With none, hpcsubmit does."""
+
+    call: Call | None = None
+    engine: Engine | None = None
+    script: Script | None = None
+    submission: Submission | None = None
+    prediction = Prediction()
+
+    # What the WDL asks for, with overrides and defaults only where they act; for a script, what its flags say.
+    request: Request
+    text: str  # the shell code
+    place: Place
+
+    def __init__(self, setup: Setup, catalog: Catalog) -> None:
+        self.setup = setup
+        self.site = setup.site
+        self.catalog = catalog
+
+    def locate(self, word: Word) -> Place:
+        raise NotImplementedError
+
+    def place_of(self, setting: str) -> Place:
+        """Where a figure that the scheduler gets is written."""
+        own: Setting[object] = getattr(self.request, setting)
+        sent = self.submission.place(setting) if self.submission else None
+        return sent or (own.place if own.place and own.place.line else self.place)
+
+    @cached_property
+    def placed(self) -> Placement | PlacementError:
+        if self.submission:
+            flags = self.submission.flags
+            figures = flags.cpu, flags.memory_mib, flags.time_minutes, flags.gpus, flags.gpu_type
+            return Placement(*figures, flags.queue, flags.account)
+        try:
+            return place(self.request, self.site)
+        except PlacementError as error:
+            return error
+
+    @cached_property
+    def queue(self) -> Queue | None:
+        """A submission that names none goes to the site's first."""
+        if isinstance(self.placed, PlacementError) or (self.submission and "queue" in self.submission.flags.unknown):
+            return None
+        name = self.placed.queue or next((queue.name for queue in self.site.queue), "")
+        return self.site.queue_named(name.partition(",")[0])
+
+    @cached_property
+    def gpu_nodes(self) -> list[Node]:
+        if not self.queue or isinstance(self.placed, PlacementError) or not self.placed.gpus:
+            return []
+        return nodes_for(replace(self.placed, queue=self.queue.name), self.site)
+
+    @cached_property
+    def gpu_uses(self) -> list[Use]:
+        return gpu_uses(self.text)
+
+    @cached_property
+    def nvcc_use(self) -> Use | None:
+        """A command that needs nvcc in the job's own environment."""
+        use = nvcc_use(self.text) if self.gpu_uses else None
+        return use if use and not use.invocation.container else None
+
+    @property
+    def image(self) -> str | None:
+        """The image that the command runs in, if it is known."""
+        return None if self.site.container.runtime == "none" else self.request.container.value
+
+    @property
+    def image_place(self) -> Place:
+        origin = self.request.container.origin
+        return origin.root.place if origin and origin.root.start >= 0 else self.place
+
+    @cached_property
+    def facts(self) -> ImageFacts:
+        return self.catalog.facts(self.image) if self.image else ImageFacts()
+
+
+class CallSubject(Subject):
+    call: Call
+
+    def __init__(self, job: Job, catalog: Catalog, engine: Engine | None) -> None:
+        super().__init__(job.setup, catalog)
+        self.call = job.call
+        self.text = job.call.sketch
+        if engine:
+            self.prediction = engine.predict(job.call)
+            self.submission = self.prediction.submission
+            self.engine = engine
+        if self.submission:
+            self.stated = read_request(job.call.stated, job.setup.project.dialect)
+            self.request = job.with_located_image(replace(self.stated, container=self._sent_image(self.submission)))
+        else:
+            self.request = self.stated = job.request
+
+    def _sent_image(self, submission: Submission) -> Setting[str]:
+        for key in ("singularity", "container", "docker"):
+            attribute = self.call.attribute(key)
+            if attribute and isinstance(attribute.value, str) and image_reference(attribute.value) == submission.image:
+                return Setting(submission.image, "", attribute.origin, key)
+        return Setting(None, "is the engine's choice") if submission.image else ABSENT
+
+    @cached_property
+    def place(self) -> Place:  # type: ignore[override]
+        return self.call.place
+
+    def locate(self, word: Word) -> Place:
+        return self.call.locate(word.start, word.end)
+
+
+class ScriptSubject(Subject):
+    script: Script
+
+    def __init__(self, source: Source, script: Script, setup: Setup, catalog: Catalog) -> None:
+        super().__init__(setup, catalog)
+        self.script = script
+        self.source = source
+        self.text = source.text
+        self.place = script.places[0] if script.places else source.place(0)
+        flags = script.flags
+        self.submission = Submission(script.scheduler, script.words, script.places, flags, None, self._gpu_passed())
+        settings = {
+            name: Setting(None, "is not known before submission")
+            if name in flags.unknown
+            else Setting(getattr(flags, name))
+            for name in ("cpu", "memory_mib", "time_minutes", "gpus")
+        }
+        self.request = Request(**settings, container=self._image())  # type: ignore[arg-type]
+
+    @cached_property
+    def container(self) -> Contained | None:
+        """That of a GPU program, else one that gets the GPU, else that of the last command."""
+        if self.gpu_uses:
+            return self.gpu_uses[0].invocation.container
+        steps = [each for each in invocations(self.text) if each.program not in _HOUSEKEEPING and not each.captured]
+        with_gpu = [step.container for step in steps if step.container and step.container.gpu]
+        return with_gpu[0] if with_gpu else steps[-1].container if steps else None
+
+    def _gpu_passed(self) -> bool | None:
+        return None if not self.container or re.search(r"_NV=|_ROCM=", self.text) else self.container.gpu
+
+    def _image(self) -> Setting[str]:
+        if not self.container:
+            return ABSENT
+        text = self.container.image.text
+        if re.search(rf"[$`{HOLE}]", text):
+            return Setting(None, f"is `{text}`, which is not known before the job runs")
+        return Setting(
+            text
+            if not is_path(text) and "://" in text
+            else locate(os.path.expanduser(text), Path(self.source.path).parent)
+        )
+
+    @cached_property
+    def nvcc_use(self) -> Use | None:
+        use = nvcc_use(self.text)
+        return use if use and use.invocation.container == self.container else None
+
+    @property
+    def image_place(self) -> Place:
+        return self.locate(self.container.image) if self.container else self.place
+
+    def locate(self, word: Word) -> Place:
+        return self.source.place(word.start, word.end)
+
+
+_HOUSEKEEPING = frozenset({"cat", "cd", "cp", "date", "echo", "exit", "ls", "mkdir", "mv", "rm", "touch", "wait"})
