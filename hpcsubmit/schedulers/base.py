@@ -33,7 +33,8 @@ class Syntax(NamedTuple):
     whole_file: bool = False  # else only those before the first command
     indented: bool = False
     continued: bool = False  # a backslash joins the next line
-    comment: Literal["unquoted", "anywhere", "refused"] = "unquoted"  # where a later `#` ends the line
+    # Where a later `#` ends the line. If "nowhere", the words of a comment are skipped, but flags among them count.
+    comment: Literal["unquoted", "anywhere", "nowhere", "refused"] = "unquoted"
     expanded: tuple[str, ...] = ()  # variables that it fills into paths
 
 

@@ -133,11 +133,11 @@ def _split(source: Source, line: _Line, offset: int, dialect: Scheduler, script:
         place = source.place(line.start + match.start(), line.start + match.end())
         word = _QUOTED.sub(lambda quoted: quoted[1] or quoted[2] or "", written[:cut] if cut > 0 else written)
         refused: tuple[str, str] | None = None
-        if written.startswith("#"):
+        if written.startswith("#") and syntax.comment == "refused":
             refused = f"{dialect.title} refuses a comment after a directive", "move it to a line of its own"
         elif re.search("(?<!\\\\)[\"']", outside[:cut] if cut > 0 else outside):
             refused = "this quote is not closed", "close it" + ", and use no `#`" * (syntax.comment == "anywhere")
-        elif name := _unexpanded(word, script.words[-1:], dialect):
+        elif " #" not in text[offset : match.end()] and (name := _unexpanded(word, script.words[-1:], dialect)):
             script.unread.append((place, f"{dialect.title} does not expand `${name}` in a directive"))
             word = word[: word.index("$")] + UNKNOWN
         script.places.append(place)

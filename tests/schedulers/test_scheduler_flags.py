@@ -200,6 +200,8 @@ def test_unread(text, line, said):
         "#SBATCH -c 2 --ignore-pbs\n#PBS -l ncpus=4",
         "  #PBS -N a \\\n  -l ncpus=2",
         "#PBS -l nodes=1:ppn=2 # two\n#PBS -o $HOME/$PBS_JOBID.log",
+        "#PBS -N a#b # Torque obeys this for $USER: -l nodes=1:ppn=2",
+        "#PBS -l ncpus=2 -l mem=",
         "true\n#$ -pe smp 2 # two\n#$ -o $HOME/$JOB_NAME.log",
         "#BSUB -n 2 # two\n#BSUB -R 'select[mem>1] span[hosts=1]'",
     ],

@@ -181,6 +181,40 @@ def test_a_pbs_job_from_running_to_finished(scheduler, folder):
     assert job.submitted <= job.started < job.ended
 
 
+def states(scheduler, ids):
+    return [(job.id, job.name, job.state, job.indexes) for job in client(scheduler).queue(ids)]
+
+
+def test_openpbs_jobs_of_every_fate():
+    ids = ["17.node1", "18.node1", "19.node1", "20.node1", "21[].node1", "22[].node1"]
+    with answering({"qstat": recorded("openpbs/qstat-mixed"), "qdel": ""}) as run:
+        assert states("pbs", ids) == [
+            ("20.node1", "never", "stuck", None),
+            ("21[].node1", "never_array", "stuck", {1}),
+            ("21[].node1", "never_array", "stuck", {2}),
+            ("22[].node1", "arr", "running", {3}),
+            ("22[].node1", "arr", "queued", {4}),
+        ]
+        assert {job: result for job, result in outcomes("pbs", ids).items() if result != ("running", None)} == {
+            ("17.node1", None): ("time", None),
+            ("18.node1", None): ("cancelled", None),
+            ("19.node1", None): ("cancelled", None),
+            ("22[].node1", 1): ("ok", 0),
+            ("22[].node1", 2): ("failed", 1),
+        }
+        client("pbs").cancel([*ids, "999"])
+    assert run.call_args.args[0] == ("qdel", *ids[3:])
+
+
+def test_torque_jobs_of_every_fate():
+    ids = ["23.node1", "24.node1", "25.node1", "26[].node1"]
+    with answering({"qstat": recorded("torque/qstat-mixed"), "qselect": "23.node1\n26[1].node1\n"}):
+        assert states("torque", ids) == [("26[].node1", "arr", "running", {3}), ("26[].node1", "arr", "queued", {4})]
+        found = [outcome for outcome, _ in outcomes("torque", ids).values()]
+        assert found == ["time", "cancelled", "memory", "ok", "failed", "running", "running"]
+        assert client("torque").find("timeout") == "23.node1"
+
+
 def test_openlava():
     table = recorded("openlava/bjobs-table").split("[exit 0]")[0].partition("\n")[2]
     with answering({"bjobs": table}):
@@ -210,7 +244,7 @@ def test_ibm_wording():
         f"Job <7[2]>, Job Name <a[2]>, User <u>, Status <EX{fold}IT>, Command <echo TERM_OWNER>\n"
         "Fri Dec 25 11:05:13: Started 1 Task(s) on Host(s) <n1>;\n"
         "Fri Dec 25 11:05:17: Exited with exit code 130. The CPU time used is 0.3 seconds.\n"
-        f"Fri Dec 25 11:05:17: Completed <exit>; TERM_MEML{fold}IMIT: job killed after reaching LSF memory usage limit.\n"
+        f"Fri Dec 25 11:05:17: Completed <exit>; TERM_MEML{fold}IMIT: job killed after reaching the limit.\n"
         " MEMORY USAGE:\n MAX MEM: 1.5 Gbytes;  AVG MEM: 1 Gbytes\n"
     )
     with answering({"bjobs": text}):

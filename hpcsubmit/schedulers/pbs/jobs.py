@@ -46,7 +46,7 @@ class Jobs(Commands):
             if value("job_state") not in ("C", "F", "X"):
                 outcome, status = "running", None
             elif status is None or (value("substate") == "91" and status not in self.outcomes):
-                outcome = "cancelled"
+                outcome, status = "cancelled", status or None  # a deleted job can show 0
             else:
                 outcome = self.outcomes.get(status, "failed" if status else "ok")
             yield Record(
@@ -90,10 +90,6 @@ class Jobs(Commands):
             jobs = listing.parse(answer(self.ask("qstat", "-f", "-t", *options, *batch), _GONE), "Job Id: ")
             found = [(match, attributes) for job, attributes in jobs.items() if (match := _ID.fullmatch(job))]
             arrays = {match[1] for match, _ in found if match[2]}
-            # Why an array cannot start is said only of the whole.
-            comments = {match[1]: attributes.get("comment", "") for match, attributes in found if not match[2]}
             for match, attributes in found:
                 if match[1] in spelt and (match[2] or match[1] not in arrays):
-                    if _NEVER.search(comment := comments.get(match[1], "")):
-                        attributes["comment"] = comment
                     yield spelt[match[1]], int(match[2]) if match[2] else None, attributes

@@ -25,7 +25,7 @@ def read(reading: Reading) -> None:
         reading.invalid(given["-t"].index, "`-t` is Torque's flag for arrays", "write -J")
 
     if "select" in given:
-        for name in ("nodes", "ncpus", "mem", "vmem"):
+        for name in ("nodes", "ncpus", "ngpus", "mem", "vmem"):
             reading.exclusive("select", name, help="ask for everything inside select, as in select=1:ncpus=4:mem=8gb")
         if "walltime" in resources.unpack(reading, "select", _IN_CHUNK):
             reading.invalid(given["select"].index, "walltime cannot be part of select", "give it a -l of its own")

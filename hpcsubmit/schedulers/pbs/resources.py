@@ -20,7 +20,8 @@ def gather(reading: Reading, valued: Collection[str], *, first_wins: bool, stray
             elif option.name == "-l":
                 for item in re.findall(r"""(?:[^,"']|"[^"]*"|'[^']*')+""", option.value):
                     name, _, value = item.partition("=")
-                    reading.keep(Option(name.strip(), value.strip(), option.index), first_wins)
+                    if value.strip():  # PBS takes an empty one as not given
+                        reading.keep(Option(name.strip(), value.strip(), option.index), first_wins)
 
 
 def size(text: str) -> int:

@@ -15,5 +15,5 @@ SCHEDULER = Scheduler(
     submit_folder_variable="PBS_O_WORKDIR",
     element_log="{log}.{element}.log-{index}",
     merges=(Merge(r"-l ?nodes=([^\s,+]+)", lambda chunks: f"-l nodes={join_chunks(chunks)}"),),
-    syntax=Syntax(indented=True, continued=True, expanded=(r"\w+",)),
+    syntax=Syntax(indented=True, continued=True, comment="nowhere", expanded=(r"\w+",)),
 )

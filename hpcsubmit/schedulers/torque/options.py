@@ -53,7 +53,7 @@ def read_nodes(reading: Reading) -> None:
             reading.flags.unknown.add("gpu_type")
         elif kind and _is_gpu_type(reading, kind):
             reading.set("gpu_type", kind, "nodes")
-    if "mem" in parts and reading.title == "Torque":
+    if "mem" in parts:
         reading.invalid(reading.given["nodes"].index, "memory cannot be part of `nodes`", "give it a -l of its own")
 
 
