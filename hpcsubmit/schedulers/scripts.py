@@ -20,7 +20,7 @@ _WORD = re.compile(r"""(?:[^\s"'\\]|\\(?!\n)|"[^"\n]*"|'[^'\n]*'|["'])+""")
 _QUOTED = re.compile(r""""([^"\n]*)"|'([^'\n]*)'""")
 _VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*|[0-9(])")
 # What a workflow tool or sed will fill in before the script is submitted.
-_PLACEHOLDER = re.compile(r"\{\{.*\}\}|\{\w[\w.]*\}")
+_PLACEHOLDER = re.compile(r"\{\{.{0,200}?\}\}|\{\w[\w.]*\}")
 _TORQUE = re.compile(r"^[ \t]*#PBS\b.*(?:\bnodes=|\bppn=|\bprocs=|\s-[td]\s)|PBS_ARRAYID|PBS_NP\b", re.M)
 _PBS_PRO = re.compile(r"^[ \t]*#PBS\b.*(?:\bselect=|\s-J\s)", re.M)
 _PATH_FLAGS = ("-o", "-e", "-i", "-wd", "-d")
