@@ -5,17 +5,10 @@ from pathlib import Path
 
 import click
 
+from hpcsubmit.cli import options
 from hpcsubmit.jobs.monitor import monitor_command
-from hpcsubmit.model.units import as_number, parse_size, to_mib
+from hpcsubmit.model.units import as_number
 from hpcsubmit.system.terminal import say
-
-
-def _mib(text: str) -> int:
-    if as_number(text) is not None:
-        raise ValueError(f"{text} names no unit: write {text}GiB or {text}MiB")
-    if (mib := to_mib(parse_size(text))) <= 0:
-        raise ValueError(f"{text} is not above zero")
-    return mib
 
 
 def _seconds(text: str) -> float:
@@ -27,7 +20,7 @@ def _seconds(text: str) -> float:
 @click.command("monitor", context_settings={"allow_interspersed_args": False})
 @click.option("--log", type=Path, metavar="FILE", help="Write samples and a summary here, as JSON Lines.")
 @click.option("--interval", type=_seconds, default="5", metavar="S", help="Seconds between samples. Default: 5.")
-@click.option("--max-memory", type=_mib, metavar="SIZE", help="End the command, with exit 137, if it uses more.")
+@click.option("--max-memory", type=options.mib, metavar="SIZE", help="End the command, with exit 137, if it uses more.")
 @click.argument("argv", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- COMMAND...")
 def command(log: Path | None, interval: float, max_memory: int | None, argv: tuple[str, ...]) -> None:
     """Run a command and measure its memory, CPU and GPU use.

@@ -4,17 +4,19 @@ import json
 import sys
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
 
 from hpcsubmit.model.finding import Verdict
-from hpcsubmit.model.units import as_number, parse_minutes, parse_size
+from hpcsubmit.model.units import as_number, parse_minutes, parse_size, to_mib
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
 FILE = click.Path(readable=False)  # completed by the shell; the readers say what is wrong with it
+FOLDER = click.Path(readable=False, path_type=Path)
 POSITIVE = click.IntRange(min=1)
 
 
@@ -25,6 +27,10 @@ def size(text: str) -> int:
     if (amount := parse_size(text)) <= 0:
         raise ValueError(f"{text} is not above zero")
     return amount
+
+
+def mib(text: str) -> int:
+    return to_mib(size(text))
 
 
 def seconds(text: str) -> float:
@@ -74,6 +80,17 @@ reading = together(
     ),
     click.option("--online", is_flag=True, help="Allow the network, for images and for imports by URL."),
     click.option("--no-cache", "cache", flag_value=False, default=True, help="Neither read nor write the cache."),
+)
+
+
+running = together(
+    click.option(
+        "--dir", "folder", type=FOLDER, metavar="RUN", help="The run's folder. Default: a new one in hpcsubmit-runs."
+    ),
+    click.option("--force", is_flag=True, help="Go on although lint finds errors."),
+    click.option(
+        "--retries", type=click.IntRange(min=0), metavar="N", help="Retries with more after a memory or time kill."
+    ),
 )
 
 

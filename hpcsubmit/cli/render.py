@@ -15,10 +15,8 @@ from hpcsubmit.system.terminal import say
 @click.command("render")
 @options.selection
 @options.call
-@click.option("-o", "--output", type=click.Path(path_type=Path), metavar="DIR", help="Write every call's script here.")
-@click.option(
-    "--dir", "work", type=click.Path(path_type=Path), metavar="DIR", help="Where the job makes its work folder."
-)
+@click.option("-o", "--output", type=options.FOLDER, metavar="DIR", help="Write every call's script here.")
+@click.option("--dir", "work", type=options.FOLDER, metavar="DIR", help="Where the job makes its work folder.")
 def command(selection: Selection, output: Path | None, work: Path | None) -> None:
     """Print the complete job script of a task or call.
 

@@ -6,6 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 from hpcsubmit import schedulers
@@ -33,8 +34,12 @@ class Submission:
     gpu_passed: bool | None = None  # whether the container gets --nv; None if there is no container, or no telling
 
     def place(self, setting: str) -> Place | None:
+        """Where a figure is written as it is sent."""
         index = self.flags.where.get(setting)
-        return self.places[index] if index is not None and self.places[index].file else None
+        if index is None or not self.places[index].line:
+            return None
+        # A flag whose value the engine fills in is not where the figure comes from.
+        return None if self.places[index].marked in self.words[index][:-1] else self.places[index]
 
     def flag(self, setting: str) -> str:
         """The flag that gave a figure, as written."""
@@ -79,13 +84,17 @@ class Engine(ABC):
     def submission(self, words: list[str], scheduler: str) -> Submission:
         flags = schedulers.get(scheduler).read(words, self.site)
         words = words[: flags.end]
-        return Submission(scheduler, words, [self._place_of(word) for word in words], flags)
+        places = [self._place_of(word, before) for before, word in pairwise(["", *words])]
+        return Submission(scheduler, words, places, flags)
 
-    def _place_of(self, word: str) -> Place:
-        """Where the configuration writes this word, or failing that its flag."""
-        flag = re.match(r"-[\w-]+=?|\w+=", word)
-        for text, after in ((word, r"(?![\w:.$-])"), *([(flag[0], "")] if flag else ())):
-            pattern = rf"^(?!\s*#).*?(?<![\w.-])({re.escape(text)}){after}"
-            if text and not text.isdigit() and (found := list(re.finditer(pattern, self.source.text, re.M))):
+    def _place_of(self, word: str, before: str) -> Place:
+        """Where the configuration writes this word, or failing that its flag. A number needs its flag `before` it."""
+        text, flag = re.escape(word), re.match(r"-[\w-]+=?|\w+=", word)
+        patterns = [rf"[\w-]+\s*[=:]\s*[\"']?({text})[\"']?$", rf".*?(?<![\w.({{-])({text})(?![\w:.$-])"]
+        patterns += [rf".*?(?<![\w.-])({re.escape(flag[0])})"] if flag else []
+        if word.isdigit():
+            patterns = [rf".*?(?<![\w-]){re.escape(before)}\s+({text})\b"]
+        for pattern in patterns if word else ():
+            if found := list(re.finditer(rf"^(?!\s*#){pattern}", self.source.text, re.M)):
                 return self.source.place(*found[-1].span(1))
         return Place("")

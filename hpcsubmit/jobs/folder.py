@@ -5,6 +5,7 @@ from pathlib import Path
 from hpcsubmit.system.files import read_ends
 
 STARTED, USAGE, WRITTEN = ".started", ".usage.jsonl", ".written"
+ACCEPTED = ".accepted"  # the exit code is one that the task counts as a success
 OWN_FILES = frozenset({"command", "stdout", "stderr", "rc"})
 
 

@@ -84,5 +84,12 @@ class Selection:
         options = Options(self.setup.keys, entries, exact or found, self.assumed_size or project.assumed_size)
         return Analysis(module, options, self.call)
 
+    def arguments(self) -> list[str]:
+        """The same selection as a command line."""
+        valued = {"--inputs": self.inputs, "--site": self.site, "--scheduler": self.scheduler, "--config": self.config}
+        valued["--assume-size"] = f"{self.assumed_size}B" if self.assumed_size else None
+        flags = [f"{name}={value}" for name, value in valued.items() if value]
+        return [os.path.abspath(self.file), *self.assignments, *flags, *["--online"] * self.online]
+
     def jobs(self, analysis: Analysis) -> list[Job]:
         return [Job(call, self.setup) for call in analysis.calls]

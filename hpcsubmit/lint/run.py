@@ -201,7 +201,7 @@ class _Project:
     def _unused_overrides(self) -> Iterator[Result]:
         for entry in self.project.file.override if self.calls else ():
             for pattern in entry.call:
-                if not any(matches(call, [pattern]) for call in self.calls):
+                if pattern != "leader" and not any(matches(call, [pattern]) for call in self.calls):
                     place = self.project.source.place_of("[[override]]", pattern)
                     help = "`hpcsubmit show` lists the names"
                     yield Finding(

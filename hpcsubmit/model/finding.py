@@ -10,6 +10,7 @@ from hpcsubmit.model.source import Place
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+MOST_RELATED = 200
 
 
 class Related(NamedTuple):
@@ -73,7 +74,7 @@ class Verdict:
             first, calls = causes.setdefault(key, (finding, {}))
             calls.update(dict.fromkeys(finding.calls))
             also = Related(finding.place, "and here")
-            if finding.place != first.place and also not in first.related:
+            if finding.place != first.place and len(first.related) < MOST_RELATED and also not in first.related:
                 causes[key] = replace(first, related=(*first.related, also)), calls
         self.findings = sorted(
             (replace(finding, calls=tuple(calls)) for finding, calls in causes.values()),

@@ -155,6 +155,7 @@ class Project:
             entries.append((entry, layer))
         return entries
 
-    def overrides(self, call: str) -> list[Layer]:
+    def overrides(self, call: str, exactly: bool = False) -> list[Layer]:
         """The entries that apply to a call, the last in the file first."""
-        return [layer for entry, layer in reversed(self._overrides) if matches(call, entry.call)]
+        entries = reversed(self._overrides)
+        return [layer for entry, layer in entries if (call in entry.call if exactly else matches(call, entry.call))]

@@ -82,4 +82,5 @@ def check(subject: Subject) -> Results:
                 + (f", or lower this to {memory.value * 4 // 5} MiB" if memory.value > 256 else ""),
                 related=at(subject.place_of("memory_mib") if memory.stated else None, "the memory is asked for here"),
                 override=(("memory", enough),),
+                cause=f"{subject.place} {size} {has}",
             )

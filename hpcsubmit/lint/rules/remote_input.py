@@ -16,7 +16,8 @@ def check(subject: Subject) -> Results:
         if is_remote(file.path):
             root = file.origin.root if file.origin else None
             yield warning(
-                f"`{root.name if root else file.name}` is at {file.path.partition('://')[0]}://, which a job cannot open",
+                f"`{file.name}` is {file.path}, which a job cannot open",
                 root.place if root else subject.place,
                 "download it, and give its path as an input",
+                cause=root.source.path if root else "",
             )

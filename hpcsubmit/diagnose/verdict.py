@@ -1,0 +1,143 @@
+"""From what failed jobs left behind to their causes."""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from hpcsubmit.diagnose.failed import Evidence, jobs_in
+from hpcsubmit.jobs.signatures import Sighting, best_sighting, signature_in, signature_of
+from hpcsubmit.lint.output.text import describe
+from hpcsubmit.lint.run import finished
+from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.finding import Finding, Related, Unchecked, Verdict
+from hpcsubmit.model.source import Place
+from hpcsubmit.model.words import count
+from hpcsubmit.schedulers.client import Client
+from hpcsubmit.sites.catalog import plain_site
+from hpcsubmit.system.files import read_ends, shown
+from hpcsubmit.system.terminal import painter
+
+_RULES = {"memory": "out-of-memory", "time": "time-limit", "node": "node-failure", "cancelled": "cancelled"}
+# Only these show that a job with no exit code is over, rather than complaining as it runs.
+_FINAL = re.compile(r"slurmstepd|job killed|TERM_[A-Z]+|^hpcsubmit: |^(sbatch|qsub|bsub): ", re.I)
+_EXIT_HINTS = {
+    79: "Cromwell gives 79 to a job that left the queue with no exit code, so the scheduler killed it",
+    126: "126 means that a program is not executable",
+    127: "127 means that a program was not found",
+    137: "137 is a kill signal, most often for memory; check the scheduler's accounting",
+    139: "139 is a segmentation fault",
+    253: "`sbatch --wait` gives 253 for a job that was killed, most often for memory",
+}
+
+
+def diagnose(folder: Path) -> Verdict:
+    if not folder.is_dir():
+        raise InputError("is not a folder", Place(shown(folder)))
+    jobs = list(jobs_in(folder))
+    if not jobs:
+        raise InputError("holds no job of hpcsubmit, Cromwell, Caper or miniwdl", Place(shown(folder)))
+    suspects = [job for job in jobs if not job.succeeded]
+    _ask_accounting(suspects)
+    verdict = Verdict()
+    verdict.add(result for job in suspects for result in _judged(job))
+    failed = len(verdict.findings)
+    sizes = Counter(finding.cause for finding in verdict.findings)
+    verdict.findings = [
+        replace(finding, message=f"{finding.message} ({sizes[finding.cause]:,} jobs)")
+        if sizes[finding.cause] > 1
+        else finding
+        for finding in verdict.findings
+    ]
+    verdict.checked = f"Read {count(len(jobs), 'job')}: {len(jobs) - len(suspects):,} succeeded, {failed:,} failed."
+    return finished(verdict)
+
+
+def explain_failure(folder: Path) -> None:
+    """Print the diagnosis on stderr, after a run that failed."""
+    try:
+        findings = diagnose(folder).findings
+    except InputError:
+        return  # it failed before it had a job
+    for finding in findings:
+        print(describe(finding, painter(sys.stderr)), end="\n\n", file=sys.stderr)
+
+
+def _ask_accounting(jobs: list[Evidence]) -> None:
+    for scheduler in {job.job[0] for job in jobs if job.job}:
+        by_id = {job.job[1]: job for job in jobs if job.job and job.job[0] == scheduler}
+        client = Client(plain_site(scheduler).site, timeout=15)
+        for record in client.accounting(list(by_id)) if not client.missing_programs() else ():
+            job = by_id[record.id]
+            # Ids come round again, and a folder may have been copied from another cluster.
+            written = max((log.stat().st_mtime for log in job.logs if log.exists()), default=0)
+            if (
+                record.outcome != "running"
+                and (record.submitted or 0) - 300 <= written <= (record.ended or written) + 3600
+            ):
+                job.over, job.cause = True, record.outcome if record.outcome in _RULES else ""
+
+
+def _judged(job: Evidence) -> Iterator[Finding | Unchecked]:
+    seen = best_sighting(job.logs)
+    if not job.over and not (seen and (_FINAL.search(seen.place.text) or seen.signature.rule in _RULES.values())):
+        reason = "it may be running, or the scheduler killed it"
+        yield Unchecked(
+            "jobs with no exit code",
+            reason + (f"; its log says: {seen.place.text.strip()}" if seen else ""),
+            (job.call,),
+        )
+        return
+    if job.cause in _RULES and (not seen or (job.cause != "cancelled" and seen.signature.rule != _RULES[job.cause])):
+        seen = Sighting(signature_of(_RULES[job.cause]), Place(shown(job.folder)))
+    finding = _known(job, seen) if seen else _unknown(job)
+    yield replace(finding, calls=(job.call,), override=job.override.get(finding.rule, ()))
+
+
+def _known(job: Evidence, seen: Sighting) -> Finding:
+    rule, _, message, help, *_ = seen.signature
+    if seen.signature.gpu and job.gpus == 0:
+        rule, message = "gpu-not-requested", "the program needs a GPU, and the job was submitted without one"
+        help = "ask for one in the spelling that the engine reads; `hpcsubmit lint --engine` shows which"
+    elif seen.signature.gpu and job.gpu_passed is False:
+        rule, message, help = (
+            "gpu-not-passed",
+            "the job has a GPU, and its container was started without --nv",
+            "add --nv",
+        )
+    elif rule in ("out-of-memory", "time-limit") and job.asked:
+        message += f" ({job.asked})"
+    # What follows a signature often names the thing that is missing.
+    specific = seen.place.text.strip()[-80:] if rule in ("command-not-found", "module-missing") else ""
+    return Finding(rule, "error", message, seen.place, help, cause=f"{message} {re.sub(r'[0-9]+', '', specific)}")
+
+
+def _unknown(job: Evidence) -> Finding:
+    code, lines = job.exit_code, read_ends(job.logs[0], 4000).strip().splitlines() if job.logs else []
+    if job.detail:
+        rule = "submission-refused" if job.cause == "refused" else "unknown-failure"
+        seen = signature_in(job.detail)
+        return Finding(
+            seen.rule if seen else rule,
+            "error",
+            job.detail,
+            Place(shown(job.folder)),
+            seen.help if seen else "",
+            cause=job.detail,
+        )
+    ended = "ended with no exit code" if code is None else f"exited with {code}"
+    place = Place(shown(job.logs[0] if lines else job.folder))
+    related = (Related(place, f"its last line is: {lines[-1].strip()[:200]}"),) if lines else ()
+    help = "the scheduler may have killed it" if code is None else _EXIT_HINTS.get(code, "read the task's stderr")
+    cause = f"{job.call} {code} {re.sub(r'[0-9]+', '', lines[-1]) if lines else ''}"
+    return Finding(
+        "unknown-failure",
+        "error",
+        f"the job {ended}, and the cause is not known",
+        place,
+        help,
+        related=related,
+        cause=cause,
+    )

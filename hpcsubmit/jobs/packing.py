@@ -1,0 +1,121 @@
+"""Sizing jobs: several tasks to a job, and more for a task that was killed."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from hpcsubmit.model.errors import HpcsubmitError
+from hpcsubmit.model.request import Placement, Request, Setting
+from hpcsubmit.model.units import ceil_div, format_seconds
+from hpcsubmit.model.words import count
+from hpcsubmit.sites.placement import PlacementError, place
+from hpcsubmit.sites.schema import Site
+
+# A job this long makes the scheduler's overhead negligible, and loses little if it dies.
+TARGET_SECONDS = 30 * 60
+# Chunks are not made so large that fewer jobs than this share the work.
+FEWEST_JOBS = 16
+# With no idea of a task's time, the work is cut into about this many jobs.
+BLIND_JOBS = 50
+
+
+@dataclass(frozen=True)
+class Packing:
+    chunk: int | None = 1  # None: choose
+    workers: int = 1
+    max_running: int | None = None
+    measured_seconds: float | None = None  # the longest that a task has taken
+
+
+def _with(request: Request, **values: int | None) -> Request:
+    settings = {name: replace(getattr(request, name), value=value) for name, value in values.items()}
+    return replace(request, **settings)
+
+
+def scaled(request: Request, chunk: int, workers: int, measured: float | None = None) -> Request:
+    """The request of a job that runs `chunk` tasks, `workers` at a time."""
+    workers, rounds = min(workers, chunk), ceil_div(chunk, workers)
+    figures = {
+        name: value * workers
+        for name in ("cpu", "memory_mib", "gpus", "disk_mib")
+        if (value := getattr(request, name).value)
+    }
+    if minutes := request.time_minutes.value:
+        # Twice the measured time is enough, but one task may still take all that it states.
+        enough = minutes * rounds if measured is None else max(minutes, ceil_div(round(2 * measured * rounds), 60))
+        figures["time_minutes"] = min(minutes * rounds, enough)
+    least = request.least_memory_mib
+    return replace(_with(request, **figures), least_memory_mib=least and least * workers)
+
+
+def _fits(request: Request, site: Site) -> bool:
+    try:
+        place(request, site)
+    except PlacementError:
+        return False
+    return True
+
+
+def _largest(low: int, high: int, fits: Callable[[int], bool]) -> int:
+    """The largest number from low to high that fits, or low - 1."""
+    return low - 1 + bisect_left(range(low, high + 1), True, key=lambda number: not fits(number))
+
+
+def choose_chunk(request: Request, site: Site, tasks: int, packing: Packing) -> tuple[int, list[str]]:
+    """Tasks per job, and the reasoning. Raises HpcsubmitError if a given size or the workers fit no queue."""
+    workers, measured = min(packing.workers, tasks), packing.measured_seconds
+
+    def fits(chunk: int) -> bool:
+        return _fits(scaled(request, chunk, workers, measured), site)
+
+    chunk, reasons = (
+        (min(packing.chunk, tasks), []) if packing.chunk else _ideal(request, site, tasks, workers, measured)
+    )
+    most = _largest(1, chunk, fits)
+    if most < chunk and (packing.chunk or most < workers):
+        try:
+            place(scaled(request, chunk if packing.chunk else workers, workers, measured), site)
+        except PlacementError as error:
+            option = "--workers" if most < workers else "--chunk"
+            message = f"{count(chunk, 'task')} to a job, {workers} at a time, do not fit: {error.message}"
+            raise HpcsubmitError(message, help=f"the most that fits is {option} {most}") from None
+    if most < chunk:
+        reasons.append(f"no queue has time for more than {most} to a job")
+    return most, reasons
+
+
+def _ideal(request: Request, site: Site, tasks: int, workers: int, measured: float | None) -> tuple[int, list[str]]:
+    stated = request.time_minutes.value if request.time_minutes.stated else None
+    seconds = max(measured, 0.1) if measured is not None else stated and stated * 60
+    if seconds:
+        chunk = max(1, int(TARGET_SECONDS / seconds)) * workers
+        source = "was measured at" if measured is not None else "states"
+        reasons = [f"a task {source} {format_seconds(max(seconds, 1))}, so {chunk:,} fill a job of about 30m"]
+        if chunk > (spread := max(workers, ceil_div(tasks, FEWEST_JOBS))):
+            chunk = spread
+            reasons.append(f"{chunk:,} to a job lets up to {FEWEST_JOBS} jobs share the work")
+    else:
+        chunk = max(workers, ceil_div(tasks, BLIND_JOBS))
+        reasons = [f"no task time is stated or measured, so the work is cut into at most {BLIND_JOBS} jobs"]
+    if site.max_jobs and chunk < (needed := ceil_div(tasks, site.max_jobs)):
+        chunk = needed
+        reasons.append(f"{chunk:,} to a job keeps to the site's cap of {site.max_jobs:,} jobs")
+    return min(tasks, ceil_div(chunk, workers) * workers), reasons
+
+
+def with_more(request: Request, had: Placement, cause: str, site: Site) -> Request | None:
+    """Twice the memory or time that a task was killed for, or what fits of that. None if it cannot have more."""
+    name = {"memory": "memory_mib", "time": "time_minutes"}[cause]
+    queue = site.queue_named(had.queue)
+    before = getattr(had, name) or (queue and (queue.default_time or queue.max_time))
+    if not before:
+        return None
+
+    def asking(amount: int) -> Request:
+        least = None if cause == "memory" else request.least_memory_mib
+        return replace(request, **{name: Setting(amount)}, least_memory_mib=least)  # type: ignore[arg-type]
+
+    amount = _largest(before + 1, 2 * before, lambda amount: _fits(asking(amount), site))
+    return asking(amount) if amount > before else None

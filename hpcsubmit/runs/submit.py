@@ -1,0 +1,189 @@
+"""`submit`: one task, once or for each row of a sheet."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from hpcsubmit.jobs import folder as work
+from hpcsubmit.jobs.dispatch import Dispatcher, Task, lots_of
+from hpcsubmit.jobs.job import Selection
+from hpcsubmit.jobs.journal import Run
+from hpcsubmit.jobs.packing import Packing
+from hpcsubmit.jobs.script import departures
+from hpcsubmit.jobs.tracker import state_of, tally, tally_text
+from hpcsubmit.model.errors import HpcsubmitError, InputError
+from hpcsubmit.model.source import Place
+from hpcsubmit.model.words import count
+from hpcsubmit.runs.folders import latest_folder, new_folder
+from hpcsubmit.runs.gate import lint_first, need_scheduler
+from hpcsubmit.runs.rows import WRITTEN_FOLDER, Rows
+from hpcsubmit.system.files import RUN_FILE, shown, write_atomically
+from hpcsubmit.system.terminal import progress, say
+
+ROWS_FILE, RESULTS_FILE = "rows.jsonl", "results.jsonl"
+
+
+@dataclass
+class Submit:
+    selection: Selection
+    sheet: str | None = None
+    folder: Path | None = None
+    resume: bool = False
+    force: bool = False
+    retries: int | None = None
+    packing: Packing = Packing()  # noqa: RUF009
+
+    def prepare(self) -> None:
+        """Everything that can be wrong is found here, before anything is written."""
+        self.rows = rows = Rows(self.selection, self.sheet)
+        if self.resume and not self.folder:
+            self.folder = latest_folder(rows.call)
+        self.run = Run.load(self.folder) if self.resume and self.folder and (self.folder / RUN_FILE).exists() else None
+        self.path = self.run.folder if self.run else new_folder(self.folder, rows.call)
+        if self.run and (self.run.info["kind"], self.run.info["name"]) != ("task", rows.call):
+            raise InputError(f"is a run of {self.run.info['name']}, not of {rows.call}", Place(shown(self.path)))
+        self.prepared = rows.prepare(self.path, self.retries)
+        jobs = list(rows.samples.values())
+        lint_first(jobs, rows.analysis.module, self.force)
+        for note in dict.fromkeys(note for job in jobs for note in departures(job.setup, job.request, job.placement)):
+            say(f"{rows.call}: {note}", "note")
+
+    def dry_run(self) -> Iterator[str]:
+        """The scripts that would be sent."""
+        setup = self.selection.setup
+        tasks = (
+            self._left_to_do(self._dispatcher(self.run, False)) if self.run else [each.task for each in self.prepared]
+        )
+        for number, lot in enumerate(lots_of(tasks, setup, self.packing, say), 1):
+            lot = lot._replace(running=self.packing.max_running)
+            say(f"would submit {lot}")
+            name = f"job-{number}"
+            yield lot.script(setup, name, self.path / "jobs" / f"{name}.tasks")
+            yield "".join(
+                f"# {line}\n" for line in [f"The command of {lot.tasks[0].key}:", *lot.tasks[0].command.splitlines()]
+            )
+
+    def submit(self, wait: bool) -> Run:
+        setup = self.selection.setup
+        need_scheduler(setup.site)
+        fresh = [each.task for each in self.prepared]
+        if not self.run:
+            list(lots_of(fresh, setup, self.packing, lambda _: None))  # a chunk that fits no queue leaves no folder
+        info = {"kind": "task", "name": self.rows.call, "wdl": self.rows.analysis.module.location}
+        run = self.run or Run.create(self.path, setup, **info)
+        with run.driving():
+            dispatcher = self._dispatcher(run, True)
+            tasks = self._left_to_do(dispatcher)
+            self._write_inputs(run)
+            dispatcher.packing = self.packing
+            dispatcher.add(tasks)
+            if self.run:
+                say(f"{count(len(tasks), 'task')} of {len(self.prepared):,} left to submit")
+            self._drive(dispatcher, wait)
+        return run
+
+    def _dispatcher(self, run: Run, writing: bool) -> Dispatcher:
+        """With the run's jobs brought up to date. A resumed run takes today's site and project files."""
+        setup = self.selection.setup
+        if run.setup.site.scheduler != setup.site.scheduler:
+            message = f"is a run on {run.setup.site.scheduler}, not on {setup.site.scheduler}"
+            raise InputError(message, Place(shown(run.folder)), "give the same --site or --scheduler")
+        run.setup = setup
+        dispatcher = Dispatcher(run, self.packing, say)
+        if self.run and writing:
+            dispatcher.resume()
+        elif self.run:
+            dispatcher.tracker.glance()
+        return dispatcher
+
+    def _left_to_do(self, dispatcher: Dispatcher) -> list[Task]:
+        """The rows that are neither done nor in the queue. One that was killed gets more."""
+        run, left, durations = dispatcher.run, [], []
+        before, outdated = {row["task"]: row for row in read_lines(run.folder / ROWS_FILE)}, 0
+        for task, line, inputs, digest in self.prepared:
+            last = run.attempts[task.key][-1] if task.key in run.attempts else None
+            state = state_of(last) if last else "waiting"
+            if state in ("done", "running", "queued") and (row := before.get(task.key)):
+                outdated += row["digest"] != digest
+                if row["inputs"] != inputs and row["digest"] != digest and self.rows.sheet and line:
+                    help = "new rows go at the end of the sheet; to compute this one anew, use another --dir"
+                    raise InputError(f"this row is {state} with other values", self.rows.sheet.place(line), help)
+            if last and not last.ending:
+                dispatcher.tasks[task.key] = task
+            elif state == "done":
+                started, ended = work.times(run.folder / task.key)
+                durations += [ended - started] if started and ended else []
+            else:
+                if last and last.ending and last.ending.cause in ("memory", "time"):
+                    setting = "memory_mib" if last.ending.cause == "memory" else "time_minutes"
+                    if (getattr(task.request, setting).value or 0) <= (getattr(last.batch.asked, setting) or 0):
+                        dispatcher.enlarge(task, last.batch.asked, last.ending)
+                left.append(task)
+        if outdated:
+            say(
+                f"the command has changed for {count(outdated, 'task')} done or queued, which will not run again",
+                "warning",
+            )
+        if durations and self.packing.measured_seconds is None:
+            self.packing = replace(self.packing, measured_seconds=max(durations))
+        if gone := run.attempts.keys() - {each.task.key for each in self.prepared}:
+            raise InputError(f"has {count(len(gone), 'task')} that this sheet has not", Place(shown(run.folder)))
+        return left
+
+    def _write_inputs(self, run: Run) -> None:
+        for name, text in self.rows.written.items():
+            (run.folder / WRITTEN_FOLDER).mkdir(exist_ok=True)
+            if not (path := run.folder / WRITTEN_FOLDER / name).exists():
+                write_atomically(path, text)
+        rows = [{"task": p.task.key, "line": p.line, "inputs": p.inputs, "digest": p.digest} for p in self.prepared]
+        write_atomically(run.folder / ROWS_FILE, "".join(json.dumps(row) + "\n" for row in rows))
+        run.describe(tasks=len(rows), setup=run.setup.snapshot())
+
+    def _drive(self, dispatcher: Dispatcher, wait: bool) -> None:
+        run, total, told = dispatcher.run, len(self.prepared), False
+        finished = dispatcher.step(poll=False)
+        with progress(log=wait) as update:
+            while not (refused := [ending for _, ending in finished if ending.cause == "refused"]) or wait:
+                counts = tally(run, total)
+                update(tally_text(counts), counts["done"] + counts["failed"], total)
+                if not (dispatcher.busy and not run.cancelled) and not (wait and run.open):
+                    break
+                if dispatcher.waiting and not wait and not told:
+                    told = True
+                    say(
+                        "the rest is submitted as jobs end; it is safe to stop this, and go on later with --resume",
+                        "note",
+                    )
+                time.sleep(dispatcher.pause)
+                finished = dispatcher.step()
+        if refused and not wait:
+            raise HpcsubmitError(refused[0].detail, help="mend the request, then go on with --resume")
+
+    def results(self, run: Run) -> list[dict[str, Any]]:
+        """Each row's state and outputs, in row order. They are written to the run's results file too."""
+        results = []
+        for number, ((_, call), prepared) in enumerate(zip(self.rows.calls(), self.prepared, strict=True), 1):
+            key = prepared.task.key
+            last = run.attempts[key][-1] if key in run.attempts else None
+            ending, state = last and last.ending, state_of(last) if last else "waiting"
+            outputs, error = None, str(ending) if ending and state != "done" else None
+            if state == "done":
+                try:
+                    outputs = call.outputs(run.folder / key, work.OWN_FILES, run.folder / WRITTEN_FOLDER)
+                except HpcsubmitError as problem:
+                    state, error = "failed", problem.message
+            results.append(
+                {"row": number, "inputs": prepared.inputs, "folder": str(run.folder / key), "state": state}
+                | {"exit_code": ending and ending.exit_code, "error": error, "outputs": outputs}
+            )
+        write_atomically(run.folder / RESULTS_FILE, "".join(json.dumps(result) + "\n" for result in results))
+        return results
+
+
+def read_lines(path: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
