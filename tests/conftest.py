@@ -1,15 +1,21 @@
 """Every test runs in an empty folder with its own home. Tests on real parts ask for a testbed fixture."""
 
+import json
 import os
 import shutil
 import socket
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
+from click.testing import CliRunner
 from hypothesis import settings
 
+from hpcsubmit.cli import main
+
+ROOT = Path(__file__).parent.parent
 TESTBED = Path(os.environ.get("HPCSUBMIT_TESTBED", "/var/tmp/hpcsubmit-testbed"))
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
@@ -32,7 +38,35 @@ def isolated(tmp_path, tmp_path_factory, shared_cache, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / ".config"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(shared_cache))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    monkeypatch.setenv("HPCSUBMIT_DEBUG", "1")
     monkeypatch.chdir(tmp_path)
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def hpcsubmit():
+    """Run the command line in this process. It must exit with `expect`, unless that is None."""
+
+    def invoke(*words, expect=0, stdin=None):
+        result = CliRunner().invoke(main, list(map(str, words)), stdin, catch_exceptions=False, prog_name="hpcsubmit")
+        assert expect in (None, result.exit_code), f"exit {result.exit_code}\n{result.output}"
+        return Outcome(result.exit_code, result.stdout, result.stderr)
+
+    return invoke
+
+
+@pytest.fixture
+def examples():
+    return ROOT / "examples"
 
 
 def need(present, what):
@@ -73,6 +107,23 @@ def apptainer(images, monkeypatch):
     """Apptainer on the PATH, as its module would put it there."""
     monkeypatch.setenv("PATH", f"{TESTBED}/modules/apptainer/bin:{os.environ['PATH']}")
     monkeypatch.setenv("APPTAINER_NO_PRIVS", "1")
+
+
+@pytest.fixture
+def testbed_site(request, images, tmp_path):
+    """Write site.toml for the testbed's "slurm" or "sge", or for "local", with Apptainer's module and a cache."""
+
+    def write(scheduler, top=""):
+        queues = 'scheduler = "local"'
+        if scheduler != "local":
+            request.getfixturevalue(scheduler)
+            queues = (ROOT / f"tests/schedulers/sites/{scheduler}.toml").read_text()
+        modules = f'[modules]\ninit = "{TESTBED}/modules/lmod.sh"\nload = ["apptainer"]'
+        container = f'[container]\ncache = "{tmp_path}/image-cache"'
+        (tmp_path / "site.toml").write_text("\n".join([top, "poll_interval = 0.5", queues, modules, container, ""]))
+        return tmp_path / "site.toml"
+
+    return write
 
 
 @pytest.fixture
