@@ -1,0 +1,158 @@
+"""What each attempt of a run asked for and used: from the monitor's log, or else from the scheduler's accounting."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from hpcsubmit.jobs import folder as work
+from hpcsubmit.jobs.journal import Attempt, Run, Submitted
+from hpcsubmit.jobs.tracker import Tracker, state_of
+from hpcsubmit.jobs.usage import Usage, read_log
+from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.request import Placement
+from hpcsubmit.model.source import Place
+from hpcsubmit.report.curves import Point, thinned
+from hpcsubmit.schedulers.client import Client, Record
+from hpcsubmit.system.files import shown
+from hpcsubmit.system.terminal import progress, say
+
+# A job of a week has 120,000 samples, and a run may have thousands of jobs.
+MOST_SAMPLES = 500
+
+
+@dataclass(eq=False)
+class Measurement:
+    """One attempt of one task. Moments are seconds since the epoch, and None is not known."""
+
+    call: str
+    shard: str
+    attempt: int
+    folder: Path
+    state: str
+    cause: str | None
+    asked: Placement
+    submitted: float
+    started: float | None
+    ended: float | None  # or when it was last seen alive
+    wait_seconds: float | None = None
+    source: str | None = None  # of the figures below: "monitor" or "accounting"
+    peak_memory_mib: float | None = None
+    cpu_seconds: float | None = None
+    gpu_percent: float | None = None
+    peak_gpu_memory_mib: float | None = None
+    memory: Sequence[Point] = ()  # by seconds since it started
+
+    @property
+    def seconds(self) -> float | None:
+        return None if self.started is None or self.ended is None else max(0, self.ended - self.started)
+
+    @property
+    def cut_short(self) -> bool:
+        """If so, its peak and its time are only lower bounds of what it needs."""
+        return self.state != "done"
+
+
+def measure(run: Run) -> list[Measurement]:
+    """Every attempt, in the order of submission."""
+    client = Client(run.setup.site)
+    if run.open and (problem := Tracker(run, client).glance()):
+        say(f"the scheduler could not be asked: {problem}", "warning")
+    attempts = sorted((each for tries in run.attempts.values() for each in tries), key=lambda each: each.batch.time)
+    jobs: dict[tuple[Submitted, int | None], list[Measurement]] = {}
+    with progress() as update:
+        for done, attempt in enumerate(attempts):
+            update("reading the logs", done, len(attempts))
+            jobs.setdefault((attempt.batch, attempt.index), []).append(_from_files(run, attempt))
+    lacking = {job: tasks for job, tasks in jobs.items() if _needs_accounting(tasks)}
+    ids = sorted({batch.id for batch, _ in lacking if batch.id})
+    records = {(record.id, record.index): record for record in client.accounting(ids)}
+    for (batch, index), tasks in lacking.items():
+        if record := records.get((batch.id or "", index)):
+            _add_accounting(tasks, record, batch)
+    for tasks in jobs.values():
+        if starts := [task.started for task in tasks if task.started]:
+            for task in tasks:
+                task.wait_seconds = max(0, min(starts) - task.submitted)
+    return [task for tasks in jobs.values() for task in tasks]
+
+
+def by_call(measurements: Sequence[Measurement]) -> dict[str, list[Measurement]]:
+    calls: dict[str, list[Measurement]] = {}
+    for each in measurements:
+        calls.setdefault(each.call, []).append(each)
+    return calls
+
+
+def latest(measurements: Sequence[Measurement]) -> list[Measurement]:
+    """The last attempt of each shard."""
+    return list({(each.call, each.shard): each for each in measurements}.values())
+
+
+def longest_seconds(run_folder: Path) -> float:
+    """The longest that a task of the run took to succeed. Raises InputError if none has."""
+    done = [each.seconds for each in measure(Run.load(run_folder)) if not each.cut_short and each.seconds is not None]
+    if not done:
+        raise InputError("has no finished task to take a time from", Place(shown(run_folder)))
+    return max(done)
+
+
+def _from_files(run: Run, attempt: Attempt) -> Measurement:
+    batch, folder = attempt.batch, run.folder_of(attempt)
+    measurement = Measurement(
+        batch.call,
+        _shard_of(attempt.task),
+        attempt.number,
+        folder,
+        state_of(attempt),
+        attempt.ending.cause if attempt.ending else None,
+        batch.asked,
+        batch.time,
+        *work.times(folder),
+    )
+    if usage := read_log(folder / work.USAGE):
+        _add_usage(measurement, usage)
+    return measurement
+
+
+def _shard_of(task: str) -> str:
+    """`rows/7` is 7, and miniwdl's `call-inner-2/call-sort-07/job` is 2-07."""
+    return "-".join(re.findall(r"(?:^rows/|(?:^|/)call-\w+-)([^/]+)", task))
+
+
+def _add_usage(task: Measurement, usage: Usage) -> None:
+    samples, summary = usage.samples, usage.summary
+    task.started = task.started or usage.start
+    task.ended = task.ended or usage.start + (summary.seconds if summary else samples[-1].seconds if samples else 0)
+    task.source, task.peak_memory_mib = "monitor", usage.peak_memory_mib
+    delay = max(0, usage.start - task.started)
+    task.memory = thinned([(delay + sample.seconds, sample.memory_mib) for sample in samples], MOST_SAMPLES)
+    if summary:
+        task.cpu_seconds = summary.cpu_seconds
+        task.gpu_percent, task.peak_gpu_memory_mib = summary.mean_gpu_percent, summary.peak_gpu_memory_mib
+    elif samples:
+        task.cpu_seconds = sum(now.cpu * (now.seconds - before.seconds) for before, now in pairwise(samples))
+        task.peak_gpu_memory_mib = max((s.gpu_memory_mib for s in samples if s.gpu_memory_mib), default=None)
+
+
+def _needs_accounting(tasks: Sequence[Measurement]) -> bool:
+    """A killed monitor has missed the last seconds, which is when a job runs out of memory."""
+    started = [task for task in tasks if task.started]
+    killed = len(tasks) == 1 and tasks[0].cause in ("memory", "time")
+    return bool(started) and (killed or all(task.peak_memory_mib is None for task in started))
+
+
+def _add_accounting(tasks: Sequence[Measurement], record: Record, batch: Submitted) -> None:
+    """Accounting knows only whole jobs. Tasks that took turns in one are each given its peak."""
+    for task in tasks:
+        if task.started and batch.workers == 1 and (record.peak_memory_mib or 0) > (task.peak_memory_mib or 0):
+            task.source, task.peak_memory_mib = "accounting", record.peak_memory_mib
+    if len(tasks) == 1:
+        (task,) = tasks
+        if task.cpu_seconds is None and record.cpu_seconds is not None:
+            task.source, task.cpu_seconds = "accounting", record.cpu_seconds
+        if record.ended and work.exit_code(task.folder) is None:
+            task.ended = max(task.ended or 0, record.ended)
