@@ -1,5 +1,7 @@
 """The command line. Each command is a module, imported on use; errors become messages here and nowhere else."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -40,6 +42,12 @@ _NAMES = [name for group in COMMANDS.values() for name in group]
 
 
 class _Commands(click.Group):
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        """As a process. The cycle collector would walk modules and syntax trees again and again, and once at exit."""
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
+        return super().__call__(*arguments, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return _NAMES
 

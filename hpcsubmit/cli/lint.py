@@ -42,7 +42,7 @@ def command(words: tuple[str, ...], format: str, strict: bool, fix: bool, diff: 
     if fix or diff:
         from hpcsubmit.lint.fix import changes
 
-        found = changes(lint.run(finish=False).findings)
+        found = changes(lint.findings_by_call())
         if diff:
             sys.stdout.write("".join(change.diff() for change in found))
             sys.exit(int(bool(found)))

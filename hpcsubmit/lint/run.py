@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import gc
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -20,9 +18,10 @@ from hpcsubmit.model.source import Place, Source
 from hpcsubmit.model.words import count, listing
 from hpcsubmit.request.project import PROJECT_FILE, Project, matches, override_text
 from hpcsubmit.schedulers.scripts import read_script
+from hpcsubmit.sites.catalog import named_sites
 from hpcsubmit.sites.setup import Setup
 from hpcsubmit.system.cache import Cache
-from hpcsubmit.system.files import find_upwards, read_source
+from hpcsubmit.system.files import find_upwards, read_source, shown
 from hpcsubmit.system.terminal import progress
 from hpcsubmit.wdl.inputs import is_for, read_assignments, read_inputs
 from hpcsubmit.wdl.loader import Loader, Module
@@ -45,15 +44,27 @@ class Lint:
     baseline: str | None = None
     write_baseline: bool = False
 
-    def run(self, finish: bool = True) -> Verdict:
-        """Without `finish`, findings stay one per call."""
-        verdict = Verdict()
-        with _no_collection():
-            summaries = [_Project(self, files).check(verdict) for files in self._by_project().values()]
+    def run(self) -> Verdict:
+        return finished(self._verdict())
+
+    def findings_by_call(self) -> list[Finding]:
+        """Not merged, so that each keeps its edit. No baseline is written."""
+        return (
+            replace(self, write_baseline=False, baseline=None if self.write_baseline else self.baseline)
+            ._verdict()
+            .findings
+        )
+
+    def _verdict(self) -> Verdict:
+        verdict, projects = Verdict(), self._by_project()
+        if self.write_baseline and self.baseline and len(projects) > 1:
+            message = f"a baseline belongs to one project, and these files are in {len(projects)}"
+            raise InputError(message, help=f"leave out --baseline to write one beside each {PROJECT_FILE}")
+        summaries = [_Project(self, files).check(verdict) for files in projects.values()]
         if not any(summaries):
             raise InputError(f"there is no WDL file or job script in {listing(self.paths)}")
         verdict.checked = " ".join(filter(None, summaries))
-        return finished(verdict) if finish else verdict
+        return verdict
 
     def _by_project(self) -> dict[Path | None, dict[str, bool]]:
         """The files under each project file, with whether each was named."""
@@ -92,18 +103,6 @@ def lint_jobs(jobs: Sequence[Job], module: Module, online: bool = False) -> Verd
     return finished(verdict)
 
 
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """The cycle collector would walk every syntax tree again and again, and find nothing to free."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 @dataclass
 class _Project:
     """The files that share a project file."""
@@ -130,11 +129,11 @@ class _Project:
             results += run_checks("check_module", module)
         self._read_inputs()
         self.engine = ""
-        results += _across_sites({setup.site_file.name: list(self._on_site(setup)) for setup in setups})
+        results += _across_sites({_title(setup): list(self._on_site(setup)) for setup in setups})
         results += self._unused_overrides()
         verdict.add(policy.apply(results))
         verdict.strict = verdict.strict or self.project.file.lint.strict
-        sites = listing(f"{s.site_file.name} ({s.site.scheduler})" for s in setups if s.site_file.name)
+        sites = listing(f"{_title(setup)} ({setup.site.scheduler})" for setup in setups if setup.site_file.name)
         things = [
             f"{count(len(self.calls), 'call')} in {count(len(self.modules) + unreadable, 'file')}"
             * bool(self.modules or unreadable),
@@ -193,7 +192,10 @@ class _Project:
                 modules, named, self._inputs_for, lambda n: update("checking", n, len(modules))
             ):
                 self.calls |= outcome.calls
-                yield from outcome.results
+                # An engine that was named but cannot be read is said once, above.
+                yield from (
+                    r for r in outcome.results if not chosen.problem or getattr(r, "rule", "") != "engine-not-set"
+                )
         for source in self.scripts:
             if script := read_script(source, setup.site, options.scheduler):
                 yield from checker.script(source, script)
@@ -207,6 +209,13 @@ class _Project:
                     yield Finding(
                         "unused-override", "note", f"`{pattern}` matches no call that was checked", place, help
                     )
+
+
+def _title(setup: Setup) -> str:
+    """A site's name, or its file where that is what the user gave."""
+    file = setup.site_file
+    is_named = (path := named_sites().get(file.name)) and shown(path) == file.source.path
+    return file.name if is_named else file.source.path
 
 
 def _across_sites(by_site: dict[str, list[Result]]) -> Iterator[Result]:

@@ -68,16 +68,12 @@ class Verdict:
 
     def merge(self) -> None:
         """Leave one entry per cause, the most severe findings first."""
-        causes: dict[tuple[object, ...], tuple[Finding, dict[str, None]]] = {}
+        causes: dict[tuple[object, ...], list[Finding]] = {}
         for finding in self.findings:
             key = (finding.rule, finding.severity, finding.cause or (finding.place, finding.message))
-            first, calls = causes.setdefault(key, (finding, {}))
-            calls.update(dict.fromkeys(finding.calls))
-            also = Related(finding.place, "and here")
-            if finding.place != first.place and len(first.related) < MOST_RELATED and also not in first.related:
-                causes[key] = replace(first, related=(*first.related, also)), calls
+            causes.setdefault(key, []).append(finding)
         self.findings = sorted(
-            (replace(finding, calls=tuple(calls)) for finding, calls in causes.values()),
+            map(_merged, causes.values()),
             key=lambda finding: (SEVERITIES.index(finding.severity), finding.place, finding.rule),
         )
         gaps: dict[tuple[str, str], dict[str, None]] = {}
@@ -88,3 +84,20 @@ class Verdict:
     @property
     def fails(self) -> bool:
         return any(f.severity == "error" or (self.strict and f.severity == "warning") for f in self.findings)
+
+
+def _merged(findings: list[Finding]) -> Finding:
+    """The first, with the calls of all. Other messages come first among its related places, then the repeats."""
+    first = findings[0]
+    messages: dict[str, Place] = {}
+    for finding in findings:
+        messages.setdefault(finding.message, finding.place)
+    told = set(messages.values())
+    others = [Related(place, message) for message, place in messages.items() if message != first.message]
+    others += [Related(place, "and here") for place in dict.fromkeys(f.place for f in findings) if place not in told]
+    return replace(
+        first,
+        calls=tuple(dict.fromkeys(call for finding in findings for call in finding.calls)),
+        related=(*first.related, *others)[:MOST_RELATED],
+        override=first.override if all(finding.override == first.override for finding in findings) else (),
+    )

@@ -12,9 +12,9 @@ from hpcsubmit.wdl.scopes import Scope
 from hpcsubmit.wdl.syntax import Body, CallStatement, Section
 from hpcsubmit.wdl.values import TooLargeError, Unknown, Value, needs_input
 
-# Calls and shards that are evaluated one by one. Equal shards count once.
+# Calls and shards that are evaluated one by one, for one scatter and in all. Equal shards count once.
+MAX_FOR_SCATTER = 100_000
 MAX_EVALUATIONS = 500_000
-MAX_UNEQUAL_SHARDS = 100_000
 
 
 class Group(NamedTuple):
@@ -31,6 +31,7 @@ class Block:
 
     body: Body
     parts: dict[int, Call | Block | list[Group]] = field(default_factory=dict)
+    scope: Scope | None = None
 
     @property
     def signature(self) -> tuple[object, ...]:
@@ -68,7 +69,7 @@ class Expander:
         if self._evaluations > MAX_EVALUATIONS:
             place = scope.frame.module.place(scope.frame.definition)
             raise InputError(f"the workflow has more than {MAX_EVALUATIONS:,} calls and shards that differ", place)
-        block = Block(scope.body)
+        block = Block(scope.body, scope=scope)
         for statement in scope.body.statements:
             if isinstance(statement, CallStatement):
                 if self._matters(scope, statement) and (callee := scope.callee(statement)):
@@ -76,7 +77,7 @@ class Expander:
                     block.parts[statement.start_pos] = Call(callee, self.keys) if is_task else self.expand(callee)
             elif isinstance(statement, Section) and any(self._matters(scope, call) for call in statement.body.calls()):
                 section = self._scatter if statement.variable else self._conditional
-                block.parts[statement.start_pos] = section(scope, statement, _subject(scope, statement))
+                block.parts[statement.start_pos] = section(scope, statement, subject_of(scope, statement))
         return block
 
     def _matters(self, scope: Scope, call: CallStatement) -> bool:
@@ -99,11 +100,11 @@ class Expander:
             return [Group(self.expand(scope.shard(section, 0, items)), None, items.reason)]
         if not items.length:
             return []
-        first = scope.shard(section, 0)
+        first, before = scope.shard(section, 0), self._evaluations
         block = self.expand(first)
         if not first.touched:
             return [Group(block, items.length)]
-        if items.length > MAX_UNEQUAL_SHARDS:
+        if (self._evaluations - before) * items.length > min(MAX_FOR_SCATTER, MAX_EVALUATIONS // 2 - before):
             unknown = Unknown(f"differs between {items.length:,} shards, too many to evaluate one by one")
             return [Group(self.expand(scope.shard(section, 0, unknown)), items.length)]
         groups = {block.signature: Group(block, 1)}
@@ -115,7 +116,8 @@ class Expander:
         return list(groups.values())
 
 
-def _subject(scope: Scope, section: Section) -> Value:
+def subject_of(scope: Scope, section: Section) -> Value:
+    """The condition or the collection. Raises InputError past the evaluator's limits."""
     try:
         return scope.subject(section)
     except (TooLargeError, RecursionError):
