@@ -1,5 +1,6 @@
 """`lint` and `render` for Python callers."""
 
+import json
 import os
 from collections.abc import Iterable, Mapping
 
@@ -12,7 +13,7 @@ PathLike = str | os.PathLike[str]
 
 
 def lint_paths(
-    paths: Iterable[PathLike],
+    paths: PathLike | Iterable[PathLike],
     *,
     site: PathLike | None = None,
     inputs: PathLike | None = None,
@@ -20,24 +21,29 @@ def lint_paths(
     engine_config: PathLike | None = None,
 ) -> list[Finding]:
     """The findings of `hpcsubmit lint`. Raises HpcsubmitError where the command would exit with 2."""
-    names, sites = [os.fspath(path) for path in paths], [os.fspath(site)] if site else []
+    names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    sites = [os.fspath(site)] if site else []
     lint = Lint(names, inputs=_text(inputs), sites=sites, engine=engine, engine_config=_text(engine_config))
     return lint.run().findings
 
 
 def render_script(
     file: PathLike,
-    values: Mapping[str, str] | None = None,
+    values: Mapping[str, object] | None = None,
     *,
     call: str | None = None,
     site: PathLike | None = None,
     scheduler: str | None = None,
     inputs: PathLike | None = None,
 ) -> str:
-    """The script of `hpcsubmit render`, with `values` for NAME=VALUE. Raises HpcsubmitError."""
-    assignments = [f"{name}={value}" for name, value in (values or {}).items()]
+    """The script of `hpcsubmit render`, with `values` (text, paths or JSON data) for inputs. Raises HpcsubmitError."""
+    assignments = [f"{name}={_word(value)}" for name, value in (values or {}).items() if value is not None]
     selection = Selection(os.fspath(file), assignments, _text(inputs), call, _text(site), scheduler)
     return render_job(only_job(selection, selection.analyse())).script
+
+
+def _word(value: object) -> str:
+    return str(value) if isinstance(value, str | os.PathLike) else json.dumps(value, default=os.fspath)
 
 
 def _text(path: PathLike | None) -> str | None:

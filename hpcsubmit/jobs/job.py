@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from hpcsubmit.images.catalog import Catalog
 from hpcsubmit.images.lock import LOCK_FILE
 from hpcsubmit.images.reference import is_path
+from hpcsubmit.model.errors import HpcsubmitError
 from hpcsubmit.model.request import Placement, Request
+from hpcsubmit.model.units import MIB
 from hpcsubmit.sites.setup import Setup
 from hpcsubmit.system.cache import Cache
 from hpcsubmit.system.files import find_upwards
@@ -27,6 +31,7 @@ class Job:
         self.call = call
         self.setup = setup
         self.name = call.name
+        call.granted = self._granted
 
     @cached_property
     def request(self) -> Request:
@@ -43,6 +48,17 @@ class Job:
     def placement(self) -> Placement:
         """Raises HpcsubmitError if the request is invalid or the site cannot take it."""
         return self.setup.place(self.request, self.name)
+
+    def _granted(self) -> dict[str, Any]:
+        """`task.cpu` and its kin, in WDL's units."""
+        image = self.request.container
+        granted: dict[str, Any] = {} if image.unknown else {"container": image.value}
+        with suppress(HpcsubmitError):
+            if self.placement.cpu:
+                granted["cpu"] = float(self.placement.cpu)
+            if self.placement.memory_mib:
+                granted["memory"] = self.placement.memory_mib * MIB
+        return granted
 
 
 def catalog_for(setup: Setup, folder: Path, online: bool = False) -> Catalog:
@@ -80,7 +96,7 @@ class Selection:
             of_project = [read_inputs(project.resolve(name)) for name in project.file.inputs]
             entries = next((each for each in of_project if is_for(each, module)), [])
             found = bool(entries)
-        entries = [*entries, *read_assignments(self.assignments)]
+        entries = [*entries, *read_assignments(self.assignments, project.dialect.keys)]
         options = Options(self.setup.keys, entries, exact or found, self.assumed_size or project.assumed_size)
         return Analysis(module, options, self.call)
 

@@ -34,13 +34,13 @@ def missing_from(job: Job, command: Command) -> list[str]:
 def render_job(job: Job, work_root: Path | None = None) -> Rendered:
     """The folder's name holds a digest of the task, so that scripts for different inputs never share one."""
     call, placement = job.call, job.placement
-    draft = call.command(Path())
-    name = f"{job.name}-{digest(draft.text, job.call.files and [file.path for file in call.files])[:6]}"
+    draft, paths = call.command(Path()), [file.path for file in call.files]
+    name = f"{job.name}-{digest(draft.text, paths)[:6]}"
     folder = Path(os.path.abspath(work_root or RUNS_FOLDER), name)
     command = call.command(folder / WRITTEN)
     files = {"command": command.text} | {f"{WRITTEN}/{name}": text for name, text in command.written.items()}
     environment = Environment.of(job.request, call.sketch, job.setup)
-    binds = binds_for([file.path for file in call.files], folder) if environment.image else []
+    binds = binds_for(paths, folder) if environment.image else []
     missing = missing_from(job, command)
     script = render(job.setup, placement, environment, Single(folder, files, binds, missing), job.name)
     notes = departures(job.setup, job.request, placement)

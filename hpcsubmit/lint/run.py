@@ -165,7 +165,7 @@ class _Project:
         options, project = self.options, self.project
         names = [options.inputs] if options.inputs else [project.resolve(name) for name in project.file.inputs]
         self._files = [read_inputs(name) for name in names]
-        self._assignments = read_assignments(options.assignments)
+        self._assignments = read_assignments(options.assignments, project.dialect.keys)
         if self._assignments and len(self.modules) != 1:
             raise InputError("NAME=VALUE needs exactly one WDL file")
         if options.inputs and self._files[0] and not any(map(self._inputs_for, self.modules)):

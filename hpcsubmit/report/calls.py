@@ -40,9 +40,10 @@ class _Variant:
         return 0 if name == "gpus" and setting.absent else setting.value
 
     def cell(self, name: str) -> str:
-        value = self.value(name)
-        if not value:
-            return "?" if getattr(self.request, name).unknown else ""
+        if getattr(self.request, name).unknown:
+            return "?"
+        if not (value := self.value(name)):
+            return ""
         return _FORMATS[name](value) if name in _FORMATS else str(value)
 
     @property

@@ -54,8 +54,6 @@ KEYS = {
     "continueOnReturnCode": Key("return_codes"),
 }
 
-DISK_KEYS = frozenset(name for name, key in KEYS.items() if key.setting == "disk_mib")
-
 # Keys that mean nothing on a cluster, or only to an engine. They are never taken for misspellings.
 # fmt: off
 IGNORED = frozenset({

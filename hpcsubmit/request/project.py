@@ -15,7 +15,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.model.request import Attribute
 from hpcsubmit.model.source import Origin, Source
-from hpcsubmit.model.units import MIB
+from hpcsubmit.model.units import MIB, as_number
 from hpcsubmit.model.words import suggestion
 from hpcsubmit.request.keys import KEYS
 from hpcsubmit.request.readers import READERS, Units, checked_name, image_reference
@@ -33,8 +33,10 @@ def _readable_as(key: str) -> BeforeValidator:
     """The value is checked now, and kept as written: it is read later with the project's units."""
 
     def check(value: Any) -> Any:
-        if key == "memory" and not isinstance(value, str):
+        if key == "memory" and as_number(value) is not None:
             raise ValueError(f'{value!r} names no unit: write "{value} GiB"')
+        if value == "":
+            raise ValueError("is empty")
         READERS[KEYS[key].setting](value, Units(KEYS[key].bare or "hours", False))
         return value
 

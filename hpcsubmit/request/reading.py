@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from hpcsubmit.model.request import ABSENT, Attribute, Invalid, Request, Setting
 from hpcsubmit.model.source import Origin, Source
@@ -31,77 +31,80 @@ def read_request(layers: Sequence[Layer], dialect: Dialect) -> Request:
     return _Reading(layers, dialect).request()
 
 
+class _Choice(NamedTuple):
+    layer: int
+    name: str
+    attribute: Attribute
+
+
 class _Reading:
     def __init__(self, layers: Sequence[Layer], dialect: Dialect) -> None:
         self.dialect = dialect
         self.invalid: list[Invalid] = []
-        # setting -> [(layer number, key name, attribute)], best first
-        self.given: dict[str, list[tuple[int, str, Attribute]]] = {}
+        self.given: dict[str, list[_Choice]] = {}  # by setting, the best first
         for rank, layer in enumerate(layers):
             for name in filter(layer.__contains__, dialect.keys) if layer else ():
-                attribute = layer[name]
-                if attribute.unknown or attribute.value not in (None, "", []):
-                    self.given.setdefault(dialect.keys[name].setting, []).append((rank, name, attribute))
+                for setting, attribute in _parts(name, dialect.keys[name].setting, layer[name]):
+                    self.given.setdefault(setting, []).append(_Choice(rank, name, attribute))
 
     def request(self) -> Request:
-        gpus, typed = self.gpus()
+        gpus = self.gpus(self.given.pop("gpus", []))
+        if not gpus.value and not gpus.unknown:
+            self.given.pop("gpu_type", None)
         settings: dict[str, Any] = {"gpus": gpus}
         for setting, choices in self.given.items():
-            if setting != "gpus":
-                usable = (c for c in choices if gpus.value or not self.dialect.keys[c[1]].gpu_only)
-                if choice := next(usable, None):
-                    settings[setting] = self.read(*choice[1:])
-        if not gpus.value and not gpus.unknown:
-            settings.pop("gpu_type", None)
-        elif typed.value:
-            settings.setdefault("gpu_type", typed)
+            if choice := next((c for c in choices if gpus.value or not self.dialect.keys[c.name].gpu_only), None):
+                settings[setting] = self.read(setting, choice)
         least = None
         if (memory := settings.get("memory_mib", ABSENT)).value:
             least = READERS["memory_mib"](memory.written, Units(self.dialect.keys[memory.key].bare, True))
         return Request(**settings, least_memory_mib=least, invalid=tuple(self.invalid))
 
-    def read(self, name: str, attribute: Attribute) -> Setting[Any]:
-        key = self.dialect.keys[name]
+    def read(self, setting: str, choice: _Choice) -> Setting[Any]:
+        _, name, attribute = choice
         problem = attribute.unknown
         if not problem:
             try:
-                units = Units(key.bare or self.dialect.time_unit, self.dialect.decimal)
-                return Setting(
-                    READERS[key.setting](attribute.value, units), "", attribute.origin, name, attribute.value
-                )
+                units = Units(self.dialect.keys[name].bare or self.dialect.time_unit, self.dialect.decimal)
+                return Setting(READERS[setting](attribute.value, units), "", attribute.origin, name, attribute.value)
             except ValueError as error:
                 problem = str(error)
         if attribute.broken or not attribute.unknown:
             self.invalid.append(Invalid(name, problem, attribute.origin))
         return Setting(None, problem, attribute.origin, name)
 
-    def gpus(self) -> tuple[Setting[int], Setting[str]]:
-        """The count, and the type if the count's key names one.
-
-        `gpu: false` beats a count in its own layer. `gpu: true` leaves the count to other keys, and is 1 without.
-        """
-        switched_on: Setting[int] = ABSENT
-        typed: Setting[str] = ABSENT
-        for _, name, attribute in sorted(self.given.get("gpus", ()), key=lambda c: (c[0], not _is_switch(c[2]))):
-            value = attribute.value
-            if _is_switch(attribute):
-                if str(value).lower() == "false":
-                    if switched_on.absent:
-                        return Setting(0, "", attribute.origin, name, value), ABSENT
-                elif switched_on.absent:
-                    switched_on = Setting(1, "", attribute.origin, name, value)
-                continue
-            if isinstance(value, str) and as_number(value) is None:
-                # Caper's "a100:2", or a 1.2 hint's free text.
-                if pair := re.fullmatch(r"\s*([^:\s]+):([0-9]+)\s*", value):
-                    typed = Setting(pair[1], "", attribute.origin, name, value)
-                    attribute = attribute._replace(value=pair[2])
-                elif name == "hints.gpu" and value.isprintable():
-                    typed = Setting(value, "", attribute.origin, name, value)
-                    continue
-            return self.read(name, attribute), typed
-        return switched_on, typed
+    def gpus(self, choices: list[_Choice]) -> Setting[int]:
+        """`gpu: false` beats a count in its own layer. `gpu: true` leaves the count to other keys, and is 1 without."""
+        switch: Setting[int] = ABSENT
+        switch_layer = 0
+        for choice in sorted(choices, key=lambda each: (each.layer, not _is_switch(each))):
+            layer, name, attribute = choice
+            if not _is_switch(choice):
+                count = self.read("gpus", choice)
+                return switch if count.value == 0 and switch.value and switch_layer < layer else count
+            if switch.absent:
+                if attribute.unknown:
+                    return self.read("gpus", choice)
+                on = str(attribute.value).lower() == "true"
+                switch, switch_layer = Setting(int(on), "", attribute.origin, name, attribute.value), layer
+                if not on:
+                    break
+        return switch
 
 
-def _is_switch(attribute: Attribute) -> bool:
-    return str(attribute.value).lower() in ("true", "false")
+def _is_switch(choice: _Choice) -> bool:
+    attribute = choice.attribute
+    return choice.name == "gpu" if attribute.unknown else str(attribute.value).lower() in ("true", "false")
+
+
+def _parts(name: str, setting: str, attribute: Attribute) -> list[tuple[str, Attribute]]:
+    """The settings that a key gives. Caper's `gpu: "a100:2"` gives two, and an empty value none."""
+    value = attribute.value
+    if not attribute.unknown and (value in (None, "", []) or (setting == "container" and value in ("*", ["*"]))):
+        return []
+    if setting == "gpus" and isinstance(value, str):
+        if pair := re.fullmatch(r"\s*([^:\s]+):([0-9]+)\s*", value):
+            return [("gpu_type", attribute._replace(value=pair[1])), ("gpus", attribute._replace(value=pair[2]))]
+        if name == "hints.gpu" and as_number(value) is None:  # free text
+            return [("gpu_type", attribute)]
+    return [(setting, attribute)]

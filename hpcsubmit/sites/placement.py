@@ -52,6 +52,8 @@ def place(request: Request, site: Site) -> Placement:
     queues = _candidates(request, site)
     if wanted.time_minutes is None and not request.time_minutes.unknown:
         queues.sort(key=lambda queue: -(queue.max_time or float("inf")))
+    if wanted.gpu_type:  # a queue whose cards are not named may not have this one
+        queues.sort(key=lambda queue: all(node.gpu_type != wanted.gpu_type for node in queue.nodes))
     readings = [wanted]
     if (least := request.least_memory_mib) and least != wanted.memory_mib:
         note = (

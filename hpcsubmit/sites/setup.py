@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,13 @@ from typing import Any
 from hpcsubmit.model.errors import HpcsubmitError, InputError
 from hpcsubmit.model.request import Placement, Request
 from hpcsubmit.model.source import Source
-from hpcsubmit.request.keys import DISK_KEYS
 from hpcsubmit.request.project import Project, layer_of
-from hpcsubmit.request.reading import BUILT_IN, Layer, read_request
+from hpcsubmit.request.reading import BUILT_IN, Dialect, Layer, read_request
 from hpcsubmit.sites.catalog import SiteFile, config_home, find_site, load_site, plain_site
 from hpcsubmit.sites.placement import PlacementError, place
 from hpcsubmit.sites.schema import Site
 from hpcsubmit.system.cache import digest
-from hpcsubmit.system.files import expand, stamp
+from hpcsubmit.system.files import expand, shown, stamp
 from hpcsubmit.system.settings import validate
 
 
@@ -36,7 +36,7 @@ class Setup:
         """One setup per site, from the option, the project file, HPCSUBMIT_SITE or the user's config folder."""
         project = Project.load(config, near)
         paths = [find_site(name, Path()) for name in sites]
-        paths = paths or [find_site(name, project.resolve(".")) for name in project.file.site]
+        paths = paths or [_site_of(project, name) for name in project.file.site]
         if not paths and (name := os.environ.get("HPCSUBMIT_SITE")):
             paths = [find_site(name, Path())]
         if not paths and (own := config_home() / "site.toml").is_file():
@@ -74,10 +74,17 @@ class Setup:
         return digest(self.snapshot(), source.path, source.text, template and stamp(template), cache)
 
     @cached_property
+    def _dialect(self) -> Dialect:
+        """Disk sizes are for clouds, and are not even read unless the site has a resource for them."""
+        dialect = self.project.dialect
+        if self.site.directives.scratch or any(queue.directives.scratch for queue in self.site.queue):
+            return dialect
+        return replace(dialect, keys={name: key for name, key in dialect.keys.items() if key.setting != "disk_mib"})
+
+    @cached_property
     def keys(self) -> frozenset[str]:
         """The runtime keys that are worth evaluating here."""
-        scratch = self.site.directives.scratch or any(queue.directives.scratch for queue in self.site.queue)
-        return frozenset(self.project.dialect.keys) - (frozenset() if scratch else DISK_KEYS)
+        return frozenset(self._dialect.keys)
 
     @cached_property
     def _defaults(self) -> list[Layer]:
@@ -87,7 +94,7 @@ class Setup:
     def request(self, call: str, stated: Sequence[Layer], command_line: Layer | None = None) -> Request:
         """What hpcsubmit would ask for. `stated` is what the inputs file and the WDL say, in that order."""
         layers = [command_line or {}, *self.project.overrides(call), *stated, *self._defaults]
-        return read_request(layers, self.project.dialect)
+        return read_request(layers, self._dialect)
 
     def place(self, request: Request, call: str) -> Placement:
         """Raises HpcsubmitError, naming the call, if the request is invalid or the site cannot take it."""
@@ -98,6 +105,16 @@ class Setup:
         except PlacementError as error:
             error.message = f"{call}: {error.message}"
             raise
+
+
+def _site_of(project: Project, name: str) -> Path:
+    try:
+        path = find_site(name, project.resolve("."))
+    except InputError as error:
+        raise project.error(error.message, "site", name, help=error.help) from None
+    if not path.exists():
+        raise project.error(f"there is no site file {shown(path)}", "site", name, help="paths start from this file")
+    return path
 
 
 def _with_scheduler(file: SiteFile, scheduler: str | None) -> SiteFile:

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import random
 import sys
 import zlib
 from contextlib import suppress
@@ -47,15 +48,16 @@ def _code_version() -> str:
 
 
 class Cache:
+    """An entry is for this version of the code alone, unless it is `lasting`."""
+
     def __init__(self, enabled: bool = True) -> None:
         self._folder = cache_home() / "results" if enabled else None
-        self._unswept = MAX_BYTES  # sweep at the first write
 
-    def get(self, *key: object) -> Any:
+    def get(self, *key: object, lasting: bool = False) -> Any:
         """The stored value, or None."""
         if self._folder is None:
             return None
-        name = digest(_code_version(), *key)
+        name = digest(lasting or _code_version(), *key)
         try:
             with open(os.path.join(self._folder, name), "rb") as file:
                 # Loading a pickle runs code, so it must be the user's own.
@@ -64,18 +66,17 @@ class Cache:
         except Exception:
             return None
 
-    def put(self, value: object, *key: object) -> None:
+    def put(self, value: object, *key: object, lasting: bool = False) -> None:
         if self._folder is None:
             return
-        name = digest(_code_version(), *key)
+        name = digest(lasting or _code_version(), *key)
         with suppress(OSError, InputError, RecursionError):
             data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-            self._unswept += len(data)
-            if self._unswept > MAX_BYTES // 8:
-                self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                _sweep(self._folder)
-                self._unswept = 0
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             write_atomically(self._folder / name, _checksum(name, data) + data)
+            # Listing the folder is slow on a network, so it is done about once for each twentieth of the bounds.
+            if random.random() < 20 * (len(data) / MAX_BYTES + 1 / MAX_ENTRIES):
+                _sweep(self._folder)
 
 
 def _checksum(name: str, data: bytes) -> bytes:

@@ -6,7 +6,7 @@ Every token is kept, so each method sees its rule's punctuation too.
 
 import re
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 from hpcsubmit.wdl.syntax import (
     Apply,
@@ -30,9 +30,11 @@ from hpcsubmit.wdl.syntax import (
     children,
 )
 
-MAX_NESTING = 500
+MAX_NESTING = 500  # of expressions; each operator of `a + b + c` is a level
+MAX_DEPTH = 50  # of types, and of scatters and conditionals
 
 Items = list[Any]
+T = TypeVar("T")
 
 _ESCAPE = re.compile(r"\\([0-7]{3}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}|.)", re.S)
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"', "~": "~", "$": "$"}
@@ -58,14 +60,22 @@ def _nodes(items: Items) -> Items:
     return [item for item in items if not isinstance(item, str)]
 
 
+def _bounded(node: T, inside: Callable[[T], Iterable[T]], most: int, what: str, at: int) -> T:
+    level = [node]
+    for _ in range(most):
+        if not (level := [child for parent in level for child in inside(parent)]):
+            return node
+    raise MalformedError(f"{what} is nested more than {most} deep", at)
+
+
 def _shallow(expression: Expression) -> Expression:
-    if expression.end_pos - expression.start_pos > MAX_NESTING:
-        level = [expression]
-        for _ in range(MAX_NESTING):
-            if not (level := [child for node in level for child in children(node)]):
-                return expression
-        raise MalformedError(f"an expression is nested more than {MAX_NESTING} deep", expression.start_pos)
-    return expression
+    if expression.end_pos - expression.start_pos <= MAX_NESTING:
+        return expression
+    return _bounded(expression, children, MAX_NESTING, "an expression", expression.start_pos)
+
+
+def _sections_in(section: Section) -> list[Section]:
+    return [statement for statement in section.body.statements if isinstance(statement, Section)]
 
 
 def _body(statements: Iterable[Statement]) -> Body:
@@ -116,6 +126,9 @@ def _section(kind: str) -> Callable[[Any, Items], tuple[str, Items]]:
 
 
 class Builder:
+    def __init__(self, draft: bool) -> None:
+        self._draft = draft
+
     # Expressions
 
     lor, land, negate = _operator("||"), _operator("&&"), _operator("!")
@@ -127,6 +140,10 @@ class Builder:
 
     def expr_core(self, items: Items) -> Any:
         return items[1]
+
+    def signed(self, items: Items) -> Apply:
+        sign, operand = items
+        return Apply(sign.start_pos, operand.end_pos, str(sign), (Literal(sign.start_pos, sign.end_pos, 0), operand))
 
     def left_name(self, items: Items) -> Name:
         return Name(items[0].start_pos, items[0].end_pos, str(items[0]))
@@ -178,7 +195,8 @@ class Builder:
     nonempty = lambda *_: False  # noqa: E731
 
     def type(self, items: Items) -> Type:
-        return Type(str(items[0]), tuple(item for item in items if isinstance(item, Type)), items[-1] is True)
+        kind = Type(str(items[0]), tuple(item for item in items if isinstance(item, Type)), items[-1] is True)
+        return _bounded(kind, lambda each: each.parameters, MAX_DEPTH, "a type", items[0].start_pos)
 
     def decl(self, items: Items) -> Declaration:
         kind, name, *rest = items
@@ -216,7 +234,8 @@ class Builder:
     def scatter(self, items: Items) -> Section:
         expression, *body = _nodes(items)
         variable = str(items[2]) if items[0] == "scatter" else None
-        return Section(items[0].start_pos, expression.end_pos, variable, _shallow(expression), _body(body))
+        section = Section(items[0].start_pos, expression.end_pos, variable, _shallow(expression), _body(body))
+        return _bounded(section, _sections_in, MAX_DEPTH, f"this `{items[0]}`", section.start_pos)
 
     conditional = scatter
 
@@ -268,13 +287,13 @@ class Builder:
                 statements.append(item)
             else:
                 sections.setdefault(item[0], []).extend(item[1])
-        # With no input section, as in draft-2, every declaration is an input.
-        inputs = sections["input"] or [item for item in statements if isinstance(item, Declaration)]
+        # In draft-2 every declaration is an input. Later, miniwdl still takes one with no value for an input.
+        loose = [item for item in statements if isinstance(item, Declaration) and (self._draft or not item.expression)]
         return Definition(
             items[1].start_pos,
             items[1].end_pos,
             str(items[1]),
-            {declaration.name: declaration for declaration in inputs},
+            {declaration.name: declaration for declaration in (*sections["input"], *loose)},
             _body([*sections["input"], *statements]),
             _body(sections["output"]),
             dict(sections["meta"]),

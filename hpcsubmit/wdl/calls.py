@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,7 +17,11 @@ from hpcsubmit.wdl.disk import WRITTEN, FinishedOutputs
 from hpcsubmit.wdl.expressions import bind, fill, guarded
 from hpcsubmit.wdl.scopes import Frame, Scope
 from hpcsubmit.wdl.syntax import Declaration, Definition, Placeholder, Text
-from hpcsubmit.wdl.values import Unknown, Value, as_json, as_text, files_in
+from hpcsubmit.wdl.values import Fields, Record, Unknown, Value, as_json, as_text, files_in, lazy
+
+# The members of WDL 1.2's `task` that only a placed job has, and those that only a running one has.
+_GRANTED = ("cpu", "memory", "container")
+_RUNNING = ("gpu", "fpga", "disks", "return_code")
 
 
 class InputFile(NamedTuple):
@@ -42,12 +46,24 @@ class Call:
         self.name = frame.path
         self.task = frame.definition
         self.module = frame.module
+        # Set by whoever places the job: the values of _GRANTED, as far as they are known.
+        self.granted: Callable[[], dict[str, Any]] = dict
+        if "task" not in self.task.body.names:
+            scope.values["task"] = Value(
+                Record("struct", ("name", "id", "attempt", "meta", *_GRANTED, *_RUNNING), self._about)
+            )
         self.attributes = {key: self._attribute(key) for key in self.task.runtime if key in keys}
         self.from_inputs = frame.given.runtime.get(self.name, {})
         self.from_command_line = frame.given.command_line.get(self.name, {})
         # Set when the whole workflow has been expanded.
         self.shards: int | None = 1
         self.shards_unknown = ""
+
+    def _about(self, member: str) -> Value:
+        known = {"name": self.task.name, "id": self.name, "attempt": 0, "meta": Fields(self.task.meta)}
+        if member in _GRANTED:
+            known = self.granted()
+        return lazy(known[member]) if member in known else Value(Unknown(f"needs task.{member}"))
 
     def _attribute(self, key: str) -> Attribute:
         expression = self.task.runtime[key].expression

@@ -14,6 +14,7 @@ Structs = dict[str, dict[str, Type]]
 Locate = Callable[[str, Type], FilePath | Unknown | None]
 
 PATH_TYPES = ("File", "Directory")
+_NUMBERS = {"Int": int, "Float": float}
 
 
 def coerce(value: Value, kind: Type, structs: Structs, locate: Locate) -> Value:
@@ -32,12 +33,15 @@ def coerce(value: Value, kind: Type, structs: Structs, locate: Locate) -> Value:
         data = Items(items.length, lambda index: coerce(items.at(index), kind.parameters[0], structs, locate))
     elif isinstance(data, Record):
         data = _record(data, kind, structs, locate)
+    elif name == "Array" and kind.parameters:  # Cromwell takes one item for an array of it
+        data = Items.of([coerce(value, kind.parameters[0], structs, locate)])
     elif name in PATH_TYPES and type(data) is str:
         data = locate(data, kind)
     elif name == "String":
         data = str(as_text(data))
-    elif name in ("Int", "Float") and (number := as_number(data) if type(data) is not int else data) is not None:
-        data = float(number) if name == "Float" else int(number)
+    elif name in _NUMBERS and type(data) is not _NUMBERS[name]:
+        number = data if type(data) is int else as_number(data)
+        data = data if number is None else _NUMBERS[name](number)
     elif name == "Boolean" and data in ("true", "false"):
         data = data == "true"
     return value if data is value.data else Value(data, value.origin, value.free)

@@ -119,6 +119,12 @@ class PendingOutputs(Disk):
     def special(self, function: str, *arguments: str) -> Unknown:
         return Unknown(f"needs the output of {self.call}", optional=False)
 
+    def awaited(self, output: Value) -> Value:
+        """No input is the reason why an output is unknown: the call has to run first."""
+        if not isinstance(output.data, Unknown):
+            return output
+        return Value(Unknown(f"needs the output of {self.call}", output.data.optional), output.origin)
+
 
 @dataclass
 class FinishedOutputs(Disk):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -77,7 +78,8 @@ class Expander:
                     block.parts[statement.start_pos] = Call(callee, self.keys) if is_task else self.expand(callee)
             elif isinstance(statement, Section) and any(self._matters(scope, call) for call in statement.body.calls()):
                 section = self._scatter if statement.variable else self._conditional
-                block.parts[statement.start_pos] = section(scope, statement, subject_of(scope, statement))
+                with _within_limits(scope, statement):
+                    block.parts[statement.start_pos] = section(scope, statement, scope.subject(statement))
         return block
 
     def _matters(self, scope: Scope, call: CallStatement) -> bool:
@@ -118,8 +120,14 @@ class Expander:
 
 def subject_of(scope: Scope, section: Section) -> Value:
     """The condition or the collection. Raises InputError past the evaluator's limits."""
-    try:
+    with _within_limits(scope, section):
         return scope.subject(section)
+
+
+@contextmanager
+def _within_limits(scope: Scope, section: Section) -> Iterator[None]:
+    try:
+        yield
     except (TooLargeError, RecursionError):
         place = scope.source.place(section.start_pos, section.end_pos)
         raise InputError("this depends on a value that is too large or too deep to evaluate", place) from None

@@ -10,7 +10,6 @@ from hpcsubmit.wdl.functions import apply
 from hpcsubmit.wdl.syntax import Apply, Expression, Literal, Member, Name, Placeholder, Struct, Text
 from hpcsubmit.wdl.values import (
     HOLE,
-    MAX_TEXT,
     Items,
     Record,
     TooLargeError,
@@ -19,6 +18,7 @@ from hpcsubmit.wdl.values import (
     as_text,
     depending,
     failure,
+    joined,
     plain,
 )
 
@@ -60,7 +60,7 @@ def fill(placeholder: Placeholder, scope: Scope) -> Value:
     elif isinstance(data, bool) and ("true" in options or "false" in options):
         text = options.get(as_text(data), "")
     elif isinstance(data, list):
-        text = options.get("sep", " ").join([as_text(item) for item in data])
+        text = joined(options.get("sep", " "), data)
     else:
         text = as_text(data)
     return Value(text, value.origin, value.free)
@@ -78,10 +78,8 @@ def _text(text: Text, scope: Scope) -> Value:
         if isinstance(value.data, Unknown):
             unknown = unknown or value.data
         pieces.append(value.data.sketch if isinstance(value.data, Unknown) else value.data)
-    if sum(map(len, pieces)) > MAX_TEXT:
-        raise TooLargeError
-    joined = "".join(pieces)
-    return Value(unknown._replace(optional=False, sketch=joined) if unknown else joined, origin, free)
+    whole = joined("", pieces)
+    return Value(unknown._replace(optional=False, sketch=whole) if unknown else whole, origin, free)
 
 
 def _member(expression: Member, scope: Scope) -> Value:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
 
-from hpcsubmit.wdl.disk import Disk
+from hpcsubmit.wdl.disk import Disk, locate
 from hpcsubmit.wdl.library import call_library
 from hpcsubmit.wdl.values import (
     HOLE,
@@ -23,6 +23,7 @@ from hpcsubmit.wdl.values import (
     as_text,
     depending,
     failure,
+    joined,
     lazy,
     plain,
 )
@@ -110,7 +111,9 @@ def _at(container: Items | Record, key: Any) -> Value:
         if not 0 <= key < container.length:
             raise IndexError(f"there is no item {key} in an array of {container.length}")
     elif key not in container.keys:
-        raise KeyError(f"the map has no key {key!r}")
+        if not isinstance(key, str) or locate(key) not in container.keys:  # the keys of a Map[File, X] are absolute
+            raise KeyError(f"the map has no key {key!r}")
+        key = locate(key)
     return container.at(key)
 
 
@@ -255,6 +258,7 @@ _STRICT: dict[str, Callable[..., Any]] = {
     "min": _extreme(min),
     "max": _extreme(max),
     "basename": lambda path, suffix="": path.removesuffix(suffix or "").rstrip("/").rpartition("/")[2],
+    "sep": joined,
     "sub": _with_regex(_substituted),
     "find": _with_regex(_found),
     "matches": _with_regex(lambda pattern, text: _found(pattern, text) is not None),

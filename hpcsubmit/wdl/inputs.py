@@ -77,12 +77,15 @@ def read_inputs(path: str | Path) -> list[Entry]:
     return entries
 
 
-def read_assignments(words: Iterable[str]) -> list[Entry]:
+def read_assignments(words: Iterable[str], keys: Collection[str] = ()) -> list[Entry]:
+    """With `keys`, `runtime.KEY=VALUE` must name one of them."""
     entries = []
     for word in words:
         name, equals, value = word.partition("=")
         if not equals or not name:
             raise InputError(f"`{word}` is not NAME=VALUE")
+        if keys and (runtime := _RUNTIME.fullmatch(name)) and runtime[3] not in keys:
+            raise InputError(f"`{name}`: there is no runtime key `{runtime[3]}`", help=suggestion(runtime[3], keys))
         entries.append(Entry(name, value, Origin(COMMAND_LINE, -1, -1, "command line", name), is_text=True))
     return entries
 

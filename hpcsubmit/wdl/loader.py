@@ -21,6 +21,7 @@ from hpcsubmit.wdl.syntax import CallStatement, Definition, Document, Import, Ty
 
 MAX_WDL_BYTES = 8 << 20
 MAX_IMPORT_DEPTH = 100
+MAX_CALLS = 200_000  # of one workflow, with those of its sub-workflows; a scatter's shards count once
 # Python frames. A chain of declarations takes about five for each link.
 RECURSION_LIMIT = 12_000
 
@@ -30,6 +31,10 @@ class Gap(NamedTuple):
 
     kind: str  # "missing", "unreadable" or "offline"
     error: InputError
+
+
+class NotFetchedError(InputError):
+    """A URL that is not to be had now."""
 
 
 @dataclass(eq=False)
@@ -49,11 +54,14 @@ class Module:
         found: dict[str, dict[str, Type]] = {}
         for statement in self.document.imports:
             if imported := self.imports.get(statement.namespace):
-                found |= imported.structs
-                found |= {
-                    new: imported.structs[old] for old, new in statement.aliases.items() if old in imported.structs
-                }
+                aliases = statement.aliases
+                for name, members in imported.structs.items():
+                    found[aliases.get(name, name)] = {key: kind.renamed(aliases) for key, kind in members.items()}
         return found | self.document.structs
+
+    @cached_property
+    def call_count(self) -> int:
+        return sum(1 if callee.command else home.call_count for _, home, callee in self.callees())
 
     @cached_property
     def closure(self) -> list[Module]:
@@ -120,18 +128,22 @@ class Loader:
             if call.callee[0] not in absent and not module.callee(call):
                 message = f"there is no task or workflow `{'.'.join(call.callee)}`, so this call is left out"
                 module.gaps.append(Gap("missing", InputError(message, module.place(call))))
+        if (workflow := module.document.workflow) and module.call_count > MAX_CALLS:
+            raise InputError(f"with its sub-workflows, this has more than {MAX_CALLS:,} calls", module.place(workflow))
         return module
 
     def _download(self, url: str) -> Source:
+        """Fetched when online, and otherwise, or failing that, as it was last fetched."""
+        problem = "is not fetched without --online"
         if self.online:
             try:
-                return to_source(remote.fetch(url, MAX_WDL_BYTES), url)
+                self.cache.put(data := remote.fetch(url, MAX_WDL_BYTES), "import", url, lasting=True)
+                return to_source(data, url)
             except OSError as error:
-                if not remote.local_copy(url).is_file():
-                    raise ConnectionError(f"could not be fetched: {error}") from None
-        elif not remote.local_copy(url).is_file():
-            raise ConnectionError("is not fetched without --online")
-        return Source(url, read_source(remote.local_copy(url)).text)
+                problem = f"could not be fetched: {error}"
+        if (kept := self.cache.get("import", url, lasting=True)) is None:
+            raise NotFetchedError(problem, Place(url))
+        return to_source(kept, url)
 
     def _import(self, module: Module, statement: Import, path: str) -> Gap | None:
         def gap(kind: str, message: str, help: str = "") -> Gap:
@@ -139,7 +151,10 @@ class Loader:
 
         uri = statement.uri.removeprefix("file://")
         if is_url(uri) or is_url(path):
-            target = urljoin(path, statement.uri) if is_url(path) else uri
+            try:
+                target = urljoin(path, statement.uri)
+            except ValueError:
+                return gap("missing", "is not a valid URL")
             if not is_url(target):
                 return gap("missing", "leads from a remote file to a local one")
         else:
@@ -154,8 +169,8 @@ class Loader:
             return gap("missing", f"is more than {MAX_IMPORT_DEPTH} imports deep")
         try:
             module.imports[statement.namespace] = self.load(target)
-        except ConnectionError as error:
-            return gap("offline", str(error))
+        except NotFetchedError as error:
+            return gap("offline", error.message)
         except InputError as error:
             return Gap("unreadable", error)
         return None

@@ -16,9 +16,26 @@ from hpcsubmit.wdl.syntax import Document
 if TYPE_CHECKING:
     from lark import Lark, UnexpectedInput
 
-# Each version that a file may declare, and the grammar that reads it.
-GRAMMARS = {"draft-2": "draft-2", "draft-3": "1.0", "1.0": "1.0", "1.1": "1.1", "1.2": "1.2", "1.3": "1.2"}
-GRAMMARS["development"] = "1.2"
+# Each version that a file may declare, and the grammar that reads it. That of 1.1 takes all that Cromwell does as 1.0.
+GRAMMARS = {
+    "draft-2": "draft-2",
+    "draft-3": "1.1",
+    "1.0": "1.1",
+    "1.1": "1.1",
+    "1.2": "1.2",
+    "1.3": "1.2",
+    "development": "1.2",
+}
+# What the specifications allow and miniwdl's grammars lack.
+_ADDITIONS = """
+%extend expr_core: ("-" | "+") expr_core -> signed
+%extend meta_value: "null" -> null
+"""
+_DRAFT_ADDITIONS = """
+%extend BUILTIN_TYPE: "Object"
+%extend expr_core: "object" "{" [object_kv ("," object_kv)* ","?] "}" -> obj
+object_kv: CNAME ":" expr
+"""
 
 _VERSION = re.compile(r"(?:\s|#[^\n]*+)*+version[ \t]+([^\s#]+)")
 _parsers: dict[str, Lark] = {}
@@ -65,17 +82,12 @@ def _parser(grammar: str, cache: Cache) -> Lark:
         if tables is None:
             from WDL import _grammar
 
-            built = Lark(
-                _grammar.get(grammar)[0],
-                start="document",
-                parser="lalr",
-                maybe_placeholders=False,
-                keep_all_tokens=True,
-            )
+            rules = _grammar.get(grammar)[0] + _ADDITIONS + _DRAFT_ADDITIONS * (grammar == "draft-2")
+            built = Lark(rules, start="document", parser="lalr", maybe_placeholders=False, keep_all_tokens=True)
             built.save(saved := io.BytesIO())
             cache.put(tables := saved.getvalue(), "grammar", grammar)
         # Lark.load takes no options, and Lark's own cache is neither checked nor written atomically.
-        _parsers[grammar] = Lark.__new__(Lark)._load(io.BytesIO(tables), transformer=Builder())
+        _parsers[grammar] = Lark.__new__(Lark)._load(io.BytesIO(tables), transformer=Builder(grammar == "draft-2"))
     return _parsers[grammar]
 
 

@@ -1,18 +1,8 @@
-"""Imports by URL: fetched only when asked to go online, and kept for the runs that are not."""
+"""Imports by URL: fetched only when asked to go online."""
 
 import time
-from contextlib import suppress
-from pathlib import Path
-
-from hpcsubmit.model.errors import InputError
-from hpcsubmit.system.cache import cache_home, digest
-from hpcsubmit.system.files import write_atomically
 
 TIME_LIMIT = 10
-
-
-def local_copy(url: str) -> Path:
-    return cache_home() / "imports" / f"{digest(url)}.wdl"
 
 
 def fetch(url: str, limit: int) -> bytes:
@@ -31,7 +21,4 @@ def fetch(url: str, limit: int) -> bytes:
                     raise OSError("it is too large, or the server too slow")
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
         raise OSError(f"the server cannot be reached ({type(error).__name__})") from None
-    with suppress(OSError, InputError):
-        local_copy(url).parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(local_copy(url), data)
     return data

@@ -119,10 +119,11 @@ class Scope:
         callee = self.callee(call)
         if not callee or not callee.frame.definition.outputs.names:
             return Value(Unknown(f"needs the output of {self.frame.path}.{call.name}"))
-        disk = self.disk
-        if callee.frame.definition.command:
-            disk = PendingOutputs(disk.folder, disk.assumed_size, disk.written, callee.frame.path)
-        return Value(callee.outputs(disk))
+        if not callee.frame.definition.command:
+            return Value(callee.outputs(self.disk))
+        disk = PendingOutputs(self.disk.folder, self.disk.assumed_size, self.disk.written, callee.frame.path)
+        outputs = callee.outputs(disk)
+        return Value(Record("struct", outputs.keys, lambda name: disk.awaited(outputs.at(name))))
 
     # Scatters and conditionals
 
@@ -148,17 +149,24 @@ class Scope:
         return Shard(self, section, index, unknown)
 
     def _branch(self, section: Section) -> Scope:
-        scope = Scope(self.frame, section.body, self.disk, self)
-        if self.subject(section).data is not True:
-            scope.values.update(self._implied(section.expression))
-        return scope
+        condition, outside = self.subject(section), self
+        if condition.data is not True:
+            outside = Supposition(self, dict(self._implied(section.expression, set())), condition)
+        return Scope(self.frame, section.body, self.disk, outside)
 
-    def _implied(self, condition: Expression) -> Iterator[tuple[str, Value]]:
+    def declaration(self, name: str) -> Declaration | None:
+        """What a name stands for here, if that is a declaration and not a scatter's variable or a gathered value."""
+        statement = self.body.names.get(name)
+        if isinstance(statement, Declaration):
+            return statement
+        return self.parent.declaration(name) if self.parent and not statement else None
+
+    def _implied(self, condition: Expression, followed: set[str]) -> Iterator[tuple[str, Value]]:
         """What must hold for the condition to be true, where the defaults do not make it so."""
         match condition:
             case Apply(function="&&"):
                 for side in condition.arguments:
-                    yield from self._implied(side)
+                    yield from self._implied(side, followed)
                 return
         outcome = evaluate(condition, self).data
         for name in names_in(condition) if outcome is not True else ():
@@ -168,6 +176,10 @@ class Scope:
                 continue
             match condition:
                 case Name():
+                    declared = self.declaration(name)
+                    if declared and declared.expression and name not in (*followed, *self.frame.definition.inputs):
+                        followed.add(name)
+                        yield from self._implied(declared.expression, followed)
                     yield name, Value(True, value.origin)
                 case Apply(function="!", arguments=(Name(),)):
                     yield name, Value(False, value.origin)
@@ -189,6 +201,33 @@ class Scope:
         return depending(self.inside(section).lookup(name) if subject.data else Value(None), subject.free)
 
 
+class Supposition(Scope):
+    """What is outside a conditional, as it would be if the condition held."""
+
+    parent: Scope
+
+    def __init__(self, parent: Scope, implied: dict[str, Value], condition: Value) -> None:
+        super().__init__(parent.frame, Body((), {}), parent.disk, parent)
+        self.values.update(implied)
+        self._implied_names = implied.keys()
+        self._changed = condition.free  # the input that cannot be at its default
+
+    def declaration(self, name: str) -> Declaration | None:
+        return None if name in self._implied_names else super().declaration(name)
+
+    def lookup(self, name: str) -> Value:
+        if name not in self.values:
+            # Meanwhile, a declaration that is defined in terms of itself gets the value from outside.
+            value = self.values[name] = self.parent.lookup(name)
+            if value.free or isinstance(value.data, Unknown):
+                if declaration := self.declaration(name):
+                    value = self._declared(declaration)
+                if value.free and value.free == self._changed and not isinstance(value.data, Record | Unknown):
+                    value = Value(needs_input(value.free)._replace(optional=True), value.origin)
+                self.values[name] = value
+        return self.values[name]
+
+
 class Shard(Scope):
     """One shard of a scatter. If its variable was never `touched`, what was evaluated holds for every shard."""
 
@@ -199,6 +238,9 @@ class Shard(Scope):
         self._index = index
         self._unknown = unknown
         self.touched = False
+
+    def declaration(self, name: str) -> Declaration | None:
+        return None if name == self._variable else super().declaration(name)
 
     def lookup(self, name: str) -> Value:
         if name != self._variable:

@@ -15,6 +15,13 @@ class Type(NamedTuple):
         inner = f"[{', '.join(map(str, self.parameters))}]" if self.parameters else ""
         return f"{self.name}{inner}{'?' * self.optional}"
 
+    def renamed(self, aliases: dict[str, str]) -> Type:
+        if not aliases:
+            return self
+        return Type(
+            aliases.get(self.name, self.name), tuple(p.renamed(aliases) for p in self.parameters), self.optional
+        )
+
 
 class Literal(NamedTuple):
     start_pos: int

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from hpcsubmit.model.source import Origin
 
-MAX_ITEMS = 2_000_000
+MAX_ITEMS = 1_000_000
 MAX_TEXT = 64 << 20
 # Stands for the unknown parts of a partly known text.
 HOLE = "\ufffd"
@@ -113,13 +113,14 @@ def plain(value: Value) -> Value:
     """The value with lists, dicts and tuples for data, or with the first Unknown that is in it."""
     if not isinstance(value.data, Items | Record):
         return value
-    free, left = value.free, MAX_ITEMS
+    free, left, text = value.free, MAX_ITEMS, 0
     unknown: Unknown | None = None
 
     def build(part: Value) -> Any:
-        nonlocal free, left, unknown
+        nonlocal free, left, text, unknown
         data, free, left = part.data, free or part.free, left - 1
-        if left < 0:
+        text += len(data) if isinstance(data, str) else 0
+        if left < 0 or text > MAX_TEXT:
             raise TooLargeError
         if isinstance(data, Unknown):
             unknown = unknown or data
@@ -170,6 +171,13 @@ def as_text(data: Any) -> str:
     if isinstance(data, float):
         return f"{data:.6f}"
     return "" if data is None else json.dumps(as_json(data))
+
+
+def joined(separator: str, items: list[Any]) -> str:
+    texts = [as_text(item) for item in items]
+    if sum(map(len, texts)) + len(separator) * len(texts) > MAX_TEXT:
+        raise TooLargeError
+    return separator.join(texts)
 
 
 def files_in(data: Any) -> Iterator[FilePath]:
