@@ -3,8 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
+from typing import Literal
 
 Point = tuple[float, float]
+# How a peak stands to the true one. The names also read as words before the figure.
+Bound = Literal["exact", "at least", "at most", "about"]
+
+
+def bound(may_be_low: bool, may_be_high: bool) -> Bound:
+    if may_be_low:
+        return "about" if may_be_high else "at least"
+    return "at most" if may_be_high else "exact"
+
+
+def qualified(figure: str, how: Bound) -> str:
+    return figure if how == "exact" else f"{how} {figure}"
 
 
 def block(start: float, end: float, amount: float) -> list[Point]:

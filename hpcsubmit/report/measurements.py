@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from hpcsubmit.jobs import folder as work
-from hpcsubmit.jobs.journal import Attempt, Run, Submitted
+from hpcsubmit.jobs.journal import Attempt, Ending, Run, Submitted
 from hpcsubmit.jobs.tracker import Tracker, state_of
 from hpcsubmit.jobs.usage import Usage, read_log
 from hpcsubmit.model.errors import InputError
@@ -33,7 +33,7 @@ class Measurement:
     attempt: int
     folder: Path
     state: str
-    cause: str | None
+    ending: Ending | None
     asked: Placement
     submitted: float
     started: float | None
@@ -45,6 +45,10 @@ class Measurement:
     gpu_percent: float | None = None
     peak_gpu_memory_mib: float | None = None
     memory: Sequence[Point] = ()  # by seconds since it started
+
+    @property
+    def cause(self) -> str | None:
+        return self.ending.cause if self.ending else None
 
     @property
     def seconds(self) -> float | None:
@@ -108,7 +112,7 @@ def _from_files(run: Run, attempt: Attempt) -> Measurement:
         attempt.number,
         folder,
         state_of(attempt),
-        attempt.ending.cause if attempt.ending else None,
+        attempt.ending,
         batch.asked,
         batch.time,
         *work.times(folder),

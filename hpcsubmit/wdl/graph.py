@@ -1,14 +1,24 @@
-"""What waits for what. A step stands for all the equal shards of one statement."""
+"""What waits for what. A step stands for all the equal shards of one statement.
+
+As in Cromwell and miniwdl, a sub-workflow starts when all its inputs are there, and ends as a whole.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
+from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.source import Place
+from hpcsubmit.model.units import ceil_div
+from hpcsubmit.model.words import listing
 from hpcsubmit.wdl.calls import Call
-from hpcsubmit.wdl.expansion import Block, Group
-from hpcsubmit.wdl.syntax import CallStatement, Declaration, Section, Statement, names_in
+from hpcsubmit.wdl.expansion import Block, Group, subject_of
+from hpcsubmit.wdl.syntax import CallStatement, Section, Statement, names_in
+from hpcsubmit.wdl.values import Items, Unknown, needs_input
 
 
 @dataclass(eq=False)
@@ -19,106 +29,200 @@ class Step:
     call: Call | None = None
     # Each step waited for, with the number of shards that the two go through side by side: 1 for "all of it".
     after: dict[Step, int] = field(default_factory=dict)
-
-
-class Doubt(NamedTuple):
-    kind: str  # "width" or "condition"
-    calls: tuple[str, ...]
-    reason: str
+    inside: frozenset[OpenCondition] = frozenset()
 
 
 @dataclass(eq=False)
-class _Instance:
+class OpenCondition:
+    reason: str
+    calls: list[str]
+    gate: Step  # evaluates it
+
+
+class OpenWidth(NamedTuple):
+    """A scatter of unknown width, counted as one shard."""
+
+    reason: str
+    calls: list[str]  # the least deep first
+    depth: int  # of the first call: how many more such scatters lie between
+
+
+@dataclass(eq=False)
+class _Body:
+    """Equal shards of a workflow's or a section's body."""
+
     block: Block
     count: int
-    gate: Step  # what the whole body waits for
-    gate_shared: int
-    parent: _Instance | None
+    copies: int  # the count, together with that of its unequal siblings
+    gate: Step  # what all of it waits for
+    inside: frozenset[OpenCondition]
+    parent: _Body | None = None
     variable: str | None = None
-    starts: dict[int, Step] = field(default_factory=dict)
-    ends: dict[int, Step] = field(default_factory=dict)
-    inner: dict[int, list[_Instance]] = field(default_factory=dict)
+    steps: dict[int, Step] = field(default_factory=dict)  # by the statement's position
+    inner: dict[int, list[_Body]] = field(default_factory=dict)
+    gathers: dict[str, Step] = field(default_factory=dict)
 
 
 class Graph:
-    """As in Cromwell and miniwdl, a sub-workflow starts when all its inputs are there, and ends as a whole."""
+    """Raises InputError if calls wait for each other.
 
-    def __init__(self, block: Block, width_of: Callable[[str], int | None]) -> None:
-        """`width_of(call)` may give the width of the scatter around a call; it is asked where that is unknown."""
-        self.steps: list[Step] = []
-        self.doubts: list[Doubt] = []
-        self._width_of = width_of
-        self._instances: list[_Instance] = []
-        self._add(_Instance(block, 1, self._step(1), 1, None))
-        for instance in self._instances:
-            self._link(instance)
+    An unknown width comes from `widths(call)`, which gives those of the scatters around a call from the outermost in,
+    or else from the number of `shards` that its calls are known to have in all.
+    """
 
-    def _step(self, count: int, call: Call | None = None) -> Step:
-        self.steps.append(Step(count, call))
-        return self.steps[-1]
+    def __init__(
+        self, block: Block, place: Place, widths: Callable[[str], Sequence[int]], shards: Mapping[str, int]
+    ) -> None:
+        self.open_widths: list[OpenWidth] = []
+        self.open_conditions: list[OpenCondition] = []
+        self.inferred_widths: dict[str, int] = {}
+        self._widths, self._shards = widths, shards
+        self._steps = [Step(1)]
+        self._unlinked: list[tuple[_Body, Statement, Step]] = []
+        self._enter(_Body(block, 1, 1, self._steps[0], frozenset()))
+        while self._unlinked:  # a declaration gets a step only once something uses it
+            self._link(*self._unlinked.pop())
+        try:
+            self._steps = list(TopologicalSorter({step: step.after for step in self._steps}).static_order())
+        except CycleError as error:
+            names = listing(step.call.name for step in error.args[1] if step.call) or "its declarations"
+            raise InputError(f"the workflow cannot finish: a cycle runs through {names}", place) from None
 
-    def _add(self, instance: _Instance) -> _Instance:
-        self._instances.append(instance)
-        count, parts = instance.count, instance.block.parts
-        statements = {statement.start_pos: statement for statement in instance.block.body.statements}
-        for position in statements | parts:
-            part, statement = parts.get(position), statements.get(position)
-            start = self._step(count, part if isinstance(part, Call) else None)
-            start.after[instance.gate] = instance.gate_shared
-            instance.starts[position] = instance.ends[position] = start
+    def steps(self, false: Collection[OpenCondition] = ()) -> list[Step]:
+        """The calls, and only those other steps that join several. Each comes after all that it waits for."""
+        kept: list[Step] = []
+        stands_for: dict[Step, dict[Step, int]] = {}
+        for step in self._steps:
+            after: dict[Step, int] = {}
+            if step.inside.isdisjoint(false):
+                for source, shared in step.after.items():
+                    for earlier, also_shared in stands_for[source].items():
+                        after[earlier] = min(shared, also_shared, after.get(earlier, shared))
+                if step.call or len(after) > 1:
+                    kept.append(Step(step.count, step.call, after))
+                    after = {kept[-1]: step.count}
+            stands_for[step] = after
+        return kept
+
+    def bridges(self) -> list[OpenCondition]:
+        """The open conditions that a wait passes through. If one is false, calls around it may run side by side."""
+        fed: set[Step] = set()
+        for step in self._steps:
+            if step.call or not fed.isdisjoint(step.after):
+                fed.add(step)
+        feeding: set[Step] = set()
+        entered: set[OpenCondition] = set()
+        left: set[OpenCondition] = set()
+        for step in reversed(self._steps):
+            if step.call or step in feeding:
+                feeding.update(step.after)
+                for source in fed.intersection(step.after):
+                    entered.update(each for each in step.inside - source.inside if source is not each.gate)
+                    left.update(source.inside - step.inside)
+        return [each for each in self.open_conditions if each in entered and each in left]
+
+    def _new_step(self, body: _Body, after: dict[Step, int], call: Call | None = None) -> Step:
+        self._steps.append(Step(body.count, call, after, body.inside))
+        return self._steps[-1]
+
+    def _enter(self, body: _Body) -> _Body:
+        for statement in body.block.body.statements:
+            if statement.start_pos in body.block.parts:
+                self._step_of(body, statement)
+        return body
+
+    def _step_of(self, body: _Body, statement: Statement) -> Step:
+        """What a user of the statement waits for. Of a section, that is only its expression."""
+        position = statement.start_pos
+        if position not in body.steps:
+            part = body.block.parts.get(position)
+            step = self._new_step(body, {body.gate: body.gate.count}, part if isinstance(part, Call) else None)
+            self._unlinked.append((body, statement, step))
             if isinstance(part, Block):
-                first = len(self.steps) - 1
-                self._add(_Instance(part, count, start, count, None))
-                inside = dict.fromkeys(self.steps[first:], count)
-                instance.ends[position] = self._step(count)
-                instance.ends[position].after = inside
+                first = len(self._steps)
+                self._enter(_Body(part, body.count, body.copies, step, body.inside))
+                calls = (each for each in self._steps[first:] if each.call)
+                step = self._new_step(body, dict.fromkeys([step, *calls], body.count))
             elif isinstance(statement, Section):
-                # A section that holds no call still passes dependencies on through its declarations.
-                groups = part if isinstance(part, list) else [Group(Block(statement.body), 1)]
-                instance.inner[position] = [
-                    self._add(_Instance(group.block, count * width, start, count, instance, statement.variable))
-                    for group in groups
-                    if (width := self._width(group))
-                ]
-        return instance
+                groups = part if isinstance(part, list) else _without_calls(body.block, statement)
+                body.inner[position] = list(self._bodies(body, statement, groups, step))
+            body.steps[position] = step
+        return body.steps[position]
 
-    def _width(self, group: Group) -> int:
-        if group.width is not None and not group.doubt:
-            return group.width
-        # A width names the innermost scatter of unknown width around its call.
-        counted = list(group.block.counted_calls())
-        if group.width is None:
-            for call, count, _ in counted:
-                if count is not None and (width := self._width_of(call.name)) is not None:
-                    return width
-        if counted:
-            names = sorted(counted, key=lambda each: each[1] is None)
-            calls = tuple(dict.fromkeys(call.name for call, _, _ in names))
-            self.doubts.append(Doubt("width" if group.width is None else "condition", calls, group.doubt))
+    def _bodies(self, body: _Body, section: Section, groups: list[Group], gate: Step) -> Iterator[_Body]:
+        widths = [self._width(group, body.copies) if group.width is None else group.width for group in groups]
+        copies = body.copies * sum(widths)
+        for group, width in zip(groups, widths, strict=True):
+            inside = body.inside
+            if group.doubt and not section.variable:
+                calls = list(dict.fromkeys(name for name, _, _ in _enclosed(group.block)))
+                self.open_conditions.append(OpenCondition(group.doubt, calls, gate))
+                inside |= {self.open_conditions[-1]}
+            if width:
+                yield self._enter(_Body(group.block, body.count * width, copies, gate, inside, body, section.variable))
+
+    def _width(self, group: Group, copies: int) -> int:
+        calls = sorted(_enclosed(group.block), key=lambda call: call[1])
+        if given := [widths[-1 - depth] for name, depth, _ in calls if len(widths := self._widths(name)) > depth]:
+            return max(given)
+        per_shard: Counter[str] = Counter()
+        for name, depth, count in calls:
+            if name in self._shards and not depth:
+                per_shard[name] += count
+        if per_shard:
+            width, name = max((ceil_div(self._shards[name], copies * n), name) for name, n in per_shard.items())
+            self.inferred_widths[name] = width
+            return width
+        # With no call of its own, its shards are counted among those of the scatters in it.
+        if calls and not any(name in self._shards for name, _, _ in calls):
+            self.open_widths.append(OpenWidth(group.doubt, list(dict.fromkeys(c[0] for c in calls)), calls[0][1]))
         return 1
 
-    def _link(self, instance: _Instance) -> None:
-        for statement in instance.block.body.statements:
-            step = instance.starts[statement.start_pos]
-            for name in _names_used(statement):
-                home: _Instance | None = instance
-                while home and name != home.variable and name not in home.block.body.names:
-                    home = home.parent
-                if home and name != home.variable:
-                    step.after |= {source: home.count for source in _sources(home, name) if source is not step}
+    def _link(self, body: _Body, statement: Statement, step: Step) -> None:
+        for name in _names_used(statement):
+            home: _Body | None = body
+            while home and name != home.variable and name not in home.block.body.names:
+                home = home.parent
+            if home and name != home.variable and home.block.body.names[name] is not statement:
+                step.after[self._source_of(home, name)] = home.count
+
+    def _source_of(self, body: _Body, name: str) -> Step:
+        statement = body.block.body.names[name]
+        if not isinstance(statement, CallStatement) and not statement.expression:
+            return body.gate
+        step = self._step_of(body, statement)
+        if not isinstance(statement, Section):
+            return step
+        if name not in body.gathers:
+            shards = [self._source_of(inner, name) for inner in body.inner[statement.start_pos]]
+            body.gathers[name] = self._new_step(body, dict.fromkeys([step, *shards], body.count))
+        return body.gathers[name]
 
 
-def _sources(instance: _Instance, name: str) -> Iterator[Step]:
-    position = instance.block.body.names[name].start_pos
-    yield instance.ends[position]
-    for inner in instance.inner.get(position, ()):
-        yield from _sources(inner, name)
+def _without_calls(block: Block, section: Section) -> list[Group]:
+    """A section with no call was not expanded. If it runs, it passes dependencies on through its declarations."""
+    scope = block.scope
+    assert scope
+    subject = subject_of(scope, section)
+    runs = subject.data.length if isinstance(subject.data, Items) else subject.data
+    doubt = runs.reason if isinstance(runs, Unknown) else needs_input(subject.free).reason if subject.free else ""
+    if not runs and not doubt:
+        return []
+    inside = scope.shard(section, 0, Unknown("differs by shard")) if section.variable else scope.inside(section)
+    return [Group(Block(section.body, scope=inside), 1, doubt)]
+
+
+def _enclosed(block: Block, depth: int = 0, count: int = 1) -> Iterator[tuple[str, int, int]]:
+    """Each call, the number of scatters of unknown width around it, and its shards in those of known width."""
+    for part in block.parts.values():
+        if isinstance(part, Call):
+            yield part.name, depth, count
+        else:
+            for group in part if isinstance(part, list) else [Group(part, 1)]:
+                yield from _enclosed(group.block, depth + (group.width is None), count * (group.width or 1))
 
 
 def _names_used(statement: Statement) -> list[str]:
     if isinstance(statement, CallStatement):
         return [*names_in(*statement.arguments.values()), *statement.after]
-    if isinstance(statement, Declaration) and not statement.expression:
-        return []
-    assert statement.expression
-    return names_in(statement.expression)
+    return names_in(statement.expression) if statement.expression else []

@@ -1,0 +1,116 @@
+"""A plan in words and tables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from hpcsubmit.model.units import format_seconds
+from hpcsubmit.model.words import count, listing
+from hpcsubmit.plan.forecast import Forecast
+from hpcsubmit.plan.planner import Plan
+from hpcsubmit.plan.resources import FORMATS, TITLES, Resources
+from hpcsubmit.plan.sizing import TOLERANCE
+from hpcsubmit.plan.workload import Doubt
+from hpcsubmit.report.curves import qualified
+from hpcsubmit.report.page import Part, Table, as_text
+
+# On a terminal. The page and the JSON have them all.
+MOST_CALLS, MOST_DOUBTS = 3, 8
+WITHIN = f"within {TOLERANCE - 1:.0%} of unlimited"
+
+_ASSUMED = {
+    "width": "counted as 1 shard",
+    "condition": "counted as running",
+    "memory_mib": "counted as no memory",
+    "cpu": "counted as 1 core",
+    "gpus": "counted as no GPU",
+}
+
+
+def text(plan: Plan) -> str:
+    if not plan.jobs:
+        return as_text([[f"{plan.workload.name}: no call runs"], doubts(plan, MOST_DOUBTS)])
+    head = [f"{plan.workload.name}: {size(plan)}"]
+    return as_text([head, ceiling(plan, MOST_CALLS), doubts(plan, MOST_DOUBTS), *forecast(plan, MOST_DOUBTS)])
+
+
+def size(plan: Plan) -> str:
+    calls = {demand.call for demand in plan.workload.demands.values()}
+    return f"{count(plan.jobs, 'job')} from {count(len(calls), 'call')}"
+
+
+def ceiling(plan: Plan, most: int) -> Table:
+    rows, short = [], plan.workload.short
+    for name, peak in plan.peaks.items():
+        amount, call = plan.largest(name)
+        if amount or name != "gpus" or any(doubt.kind == name for doubt in plan.doubts):
+            calls = (f"{shards:,} x " * (shards > 1) + short(call) for call, shards in peak.shards.items())
+            highest = qualified(FORMATS[name](peak.amount), peak.bound)
+            rows.append([TITLES[name], FORMATS[name](amount), short(call or ""), highest, listing(calls, most)])
+    return Table(["", "largest job", "of", "ceiling", "made by"], rows, {"of", "made by"})
+
+
+def doubts(plan: Plan, most: int) -> list[str]:
+    lines = [f"  {_doubt(plan, doubt)}" for doubt in plan.doubts[:most]]
+    if left := len(plan.doubts[most:]):
+        lines.append(f"  and {left:,} more, which --format json and --html list")
+    if history := plan.workload.history:
+        inferred = plan.workload.graph.inferred_widths
+        widths = listing(f"{plan.workload.short(call)}={width}" for call, width in inferred.items())
+        lines += [f"  widths: taken from {history.folder} as {widths}"] * bool(inferred)
+    return ["Not known:", *lines] if lines else []
+
+
+def _doubt(plan: Plan, doubt: Doubt) -> str:
+    help = f"; {doubt.help}" if doubt.help else ""
+    if doubt.kind == "import":
+        return f"calls left out: {doubt.reason}{help}"
+    subject = f"{TITLES.get(doubt.kind, doubt.kind)} of {_calls(plan, doubt.calls, 2)}"
+    return f"{subject} ({_ASSUMED[doubt.kind]}): {doubt.reason}{help}"
+
+
+def _calls(plan: Plan, calls: Iterable[str], most: int = MOST_CALLS) -> str:
+    return listing(map(plan.workload.short, calls), most)
+
+
+def forecast(plan: Plan, most: int) -> list[Part]:
+    if not plan.forecast:
+        cause = "no call states a time" + ", and none has finished in that run" * bool(plan.workload.history)
+        return [[f"No simulation: {cause}. Give --from RUN, or set times in the WDL or in an [[override]]."]]
+    path = [f"{plan.workload.short(x.call)} {format_seconds(x.last_seconds)}" for x in plan.forecast.critical_path]
+    if len(path) > most:
+        path[most - 3 : -2] = [f"{len(path) - most + 1} more"]
+    work = [f"{hours(plan.forecast.cpu_hours)} core-hours", f"{hours(plan.forecast.gpu_hours)} GPU-hours"]
+    closing = [f"Critical path: {' > '.join(path)}", f"Work: {listing(work[: 1 + bool(plan.forecast.gpu_hours)])}"]
+    for call, shards, chunk, workers, _ in plan.forecast.chunkings:
+        options = f"--chunk {chunk}" + f" --workers {workers}" * (workers > 1)
+        closing.append(
+            f"{plan.workload.short(call)} is {shards:,} short jobs: `submit --each` packs them with {options}"
+        )
+    return [_basis(plan, plan.forecast), _schedules(plan.forecast), closing]
+
+
+def hours(amount: float) -> str:
+    return f"{amount:,.0f}" if amount >= 100 else f"{amount:.2g}" if amount < 1 else f"{amount:.3g}"
+
+
+def _basis(plan: Plan, forecast: Forecast) -> list[str]:
+    measured, requested, nothing = forecast.sources.values()
+    overhead = f"{format_seconds(forecast.overhead)} of overhead for each job"
+    if history := measured and plan.workload.history:
+        lines = [f"Simulated with the times and peak memory measured in {history.folder}, and {overhead}."]
+        lines += [f"Not measured, so taken as requested: {_calls(plan, requested)}."] * bool(requested)
+    else:
+        lines = [f"Simulated with the requested memory and time limits, and {overhead}."]
+    return lines + [f"No time is known, so none is counted, for {_calls(plan, nothing)}."] * bool(nothing)
+
+
+def _schedules(forecast: Forecast) -> Table:
+    rows = []
+    for kind, schedule in forecast.schedules.items():
+        row = [kind, str(schedule.allocation), format_seconds(schedule.elapsed)]
+        row += [FORMATS[name](amount) if amount else "" for name, amount in schedule.peak._asdict().items()]
+        shares = {name: schedule.utilisation(name) for name in Resources._fields}
+        rows.append([*row, ", ".join(f"{TITLES[name]} {share:.0%}" for name, share in shares.items() if share)])
+    headings = ["", "allocation", "elapsed", "peak memory", "cores", "GPUs", "utilisation"]
+    return Table(headings, rows, {"allocation", "utilisation"})

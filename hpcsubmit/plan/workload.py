@@ -1,0 +1,133 @@
+"""A workflow as work to be done: what each call holds, for how long, and what is not known."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from hpcsubmit.jobs.job import Job, Selection
+from hpcsubmit.model.errors import HpcsubmitError, InputError
+from hpcsubmit.model.request import Request
+from hpcsubmit.model.source import Place
+from hpcsubmit.model.words import suggestion
+from hpcsubmit.plan.history import History
+from hpcsubmit.plan.resources import Resources
+from hpcsubmit.request.project import matches
+from hpcsubmit.system.terminal import say
+from hpcsubmit.wdl.graph import Graph, Step
+from hpcsubmit.wdl.inputs import call_paths
+
+
+class Demand(NamedTuple):
+    """Of one shard."""
+
+    call: str
+    request: Request
+    size: Resources
+    unknown: Mapping[str, str]  # why, for each figure that is counted as the least it can be
+
+
+class Doubt(NamedTuple):
+    kind: str  # "width", "condition", "import", or a resource
+    calls: list[str]
+    reason: str
+    help: str
+
+
+class Workload:
+    def __init__(self, selection: Selection, widths: Mapping[str, Sequence[int]], history: History | None) -> None:
+        analysis = selection.analyse()
+        file = Place(analysis.module.source.path)
+        if not analysis.workflow and len(analysis.roots) != 1:
+            raise InputError("has no workflow", file, "`hpcsubmit show` lists what its tasks ask for")
+        root = analysis.roots[0]
+        analysis.roots = [root]
+        self.name, self.setup, self.history = root.name, selection.setup, history
+        self.errors: dict[str, HpcsubmitError] = {}
+        self._gaps = [gap.error for module in analysis.module.closure for gap in module.gaps]
+        self._demands: dict[tuple[object, ...], Demand] = {}
+
+        names = [name for name, _ in call_paths(analysis.module, root.name)] if analysis.workflow else [root.name]
+        self._tails = Counter(tail for name in names for tail in _tails(name))
+        if history:
+            history.check(root.name, names)
+        for pattern in widths:
+            if not any(matches(name, [pattern]) for name in names):
+                help = suggestion(pattern, map(self.short, names))
+                raise InputError(f"--width: there is no call `{pattern}`", file, help)
+        unused = dict.fromkeys(widths)
+
+        def widths_of(call: str) -> Sequence[int]:
+            patterns = [pattern for pattern in widths if matches(call, [pattern])]
+            for pattern in patterns:
+                unused.pop(pattern, None)
+            return widths[patterns[-1]] if patterns else ()
+
+        shards = {call: past.shards for call, past in history.calls.items()} if history else {}
+        self.graph = Graph(analysis.blocks[0], analysis.module.place(root), widths_of, shards)
+        for pattern in unused:
+            say(f"--width {pattern} does nothing: no scatter of unknown width holds that call", "warning")
+        self.steps = self.graph.steps()
+        self.demands = self.demands_of(self.steps)
+
+    def demands_of(self, steps: Sequence[Step]) -> dict[Step, Demand]:
+        found = {}
+        for step in steps:
+            if step.call:
+                if (signature := step.call.signature) not in self._demands:
+                    self._demands[signature] = self._demand(Job(step.call, self.setup))
+                found[step] = self._demands[signature]
+        return found
+
+    def _demand(self, job: Job) -> Demand:
+        """As it would be placed. What an earlier run was given fills the gaps, and what it used is the least."""
+        request = job.request
+        try:
+            figures = {name: getattr(job.placement, name) for name in Resources._fields}
+        except HpcsubmitError as error:
+            self.errors.setdefault(job.name, error)
+            figures = {name: getattr(request, name).value for name in Resources._fields}
+        unknown = request.unknowns(Resources._fields)
+        if past := self.history and self.history.calls.get(job.name):
+            figures |= {name: getattr(past.asked, name) for name in unknown}
+            figures["memory_mib"] = max(figures["memory_mib"] or 0, past.memory_mib or 0)
+            unknown = {}
+        size = Resources(figures["memory_mib"] or 0, figures["cpu"] or 1, figures["gpus"] or 0)
+        return Demand(job.name, request, size, unknown)
+
+    def short(self, call: str) -> str:
+        """The fewest last names that tell a call from the others, as --width and overrides accept them."""
+        return next((tail for tail in _tails(call) if self._tails[tail] == 1), call)
+
+    def doubts(self) -> list[Doubt]:
+        """One for each cause."""
+        merged: dict[tuple[str, str], Doubt] = {}
+        for doubt in self._each_doubt():
+            first = merged.setdefault((doubt.kind, doubt.reason), doubt)
+            merged[doubt.kind, doubt.reason] = first._replace(calls=list(dict.fromkeys([*first.calls, *doubt.calls])))
+        return list(merged.values())
+
+    def _each_doubt(self) -> Iterator[Doubt]:
+        for error in self._gaps:
+            yield Doubt("import", [], str(error), error.help)
+        for reason, calls, depth in self.graph.open_widths:
+            option = f"--width {self.short(calls[0])}={'x'.join('N' * (depth + 1))}"
+            yield Doubt("width", calls, reason, f"give it, or {option}" if _is_input(reason) else f"give {option}")
+        for demand in self._demands.values():
+            for name, reason in demand.unknown.items():
+                help = "give it" if _is_input(reason) else "give --from RUN, or set an [[override]]"
+                yield Doubt(name, [demand.call], reason, "give --assume-size" if "size()" in reason else help)
+        for condition in self.graph.open_conditions:
+            if condition.calls:
+                help = "give the inputs with -i" if _is_input(condition.reason) else ""
+                yield Doubt("condition", condition.calls, condition.reason, help)
+
+
+def _tails(call: str) -> list[str]:
+    names = call.split(".")
+    return [".".join(names[-length:]) for length in range(1, len(names) + 1)]
+
+
+def _is_input(reason: str) -> bool:
+    return reason.startswith("needs input ")

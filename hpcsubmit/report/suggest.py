@@ -1,0 +1,106 @@
+"""Overrides that fit what a run used, with headroom."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from hpcsubmit.model.units import exact_mib, format_mib, format_minutes
+from hpcsubmit.model.words import printable
+from hpcsubmit.report.measurements import Measurement, latest
+from hpcsubmit.report.summary import Summary
+from hpcsubmit.request.project import override_text
+
+# Time varies more than memory between inputs and nodes, and asking for more of it costs less.
+MEMORY_HEADROOM, TIME_HEADROOM, CPU_HEADROOM, AFTER_A_KILL = 1.25, 1.5, 1.25, 2
+LEAST_MIB, LEAST_MINUTES = 256, 10
+# A request is lowered only to this share of itself or less.
+WORTH_LOWERING = 0.75
+# In less time than this, a task's use of its cores is mostly that of starting up.
+STEADY_SECONDS = 60
+
+
+class Change(NamedTuple):
+    key: str
+    value: str | int
+    reason: str
+
+
+def suggestions(summary: Summary) -> dict[str, list[Change]]:
+    """For each call that asks for too little, or for far too much."""
+    found = {call: [*_cpu(tasks), *_memory(tasks), *_time(tasks)] for call, tasks in summary.calls.items()}
+    return {call: changes for call, changes in found.items() if changes}
+
+
+def as_toml(suggested: dict[str, list[Change]]) -> str:
+    entries = []
+    for call, changes in suggested.items():
+        lines = override_text([call], ((key, value) for key, value, _ in changes)).split("\n")
+        lines[2:] = [f"{line}  # {change.reason}" for line, change in zip(lines[2:], changes, strict=True)]
+        entries.append("\n".join(lines))
+    return printable("\n\n".join(entries))
+
+
+def _memory(tasks: Sequence[Measurement]) -> Iterator[Change]:
+    used = [(task, task.peak_memory_mib, task.asked.memory_mib) for task in tasks]
+    if need := _need(used, "memory", MEMORY_HEADROOM):
+        step = max(64, 1 << max(0, int(need.wanted).bit_length() - 4))
+        mib = max(LEAST_MIB, math.ceil(need.wanted / step) * step)
+        if need.calls_for(mib):
+            yield Change("memory", exact_mib(mib), need.reason(format_mib))
+
+
+def _time(tasks: Sequence[Measurement]) -> Iterator[Change]:
+    used = [(task, task.seconds and task.seconds / 60, task.asked.time_minutes) for task in tasks]
+    if need := _need(used, "time", TIME_HEADROOM):
+        step = 5 if need.wanted < 120 else 60
+        minutes = max(LEAST_MINUTES, math.ceil(need.wanted / step) * step)
+        if need.calls_for(minutes):
+            yield Change("time", format_minutes(minutes), need.reason(format_minutes))
+
+
+def _cpu(tasks: Sequence[Measurement]) -> Iterator[Change]:
+    last = latest(tasks)
+    busy = [t.cpu_seconds / t.seconds for t in last if t.cpu_seconds is not None and t.seconds]
+    steady = any((task.seconds or 0) >= STEADY_SECONDS for task in last)
+    if busy and steady and not any(task.cut_short for task in last):
+        cores, asked = math.ceil(max(busy) * CPU_HEADROOM) or 1, max(task.asked.cpu or 1 for task in last)
+        if cores <= asked / 2:
+            yield Change("cpu", cores, f"kept {max(busy):.1f} of {asked} cores busy")
+
+
+class _Need(NamedTuple):
+    used: float
+    wanted: float
+    asked: int | None  # at first
+    killed_at: float | None
+    complete: bool  # every shard has finished, so that `used` is more than a lower bound
+
+    def calls_for(self, amount: int) -> bool:
+        asked = self.asked or math.inf
+        return bool(self.killed_at) or self.wanted > asked or (self.complete and amount <= WORTH_LOWERING * asked)
+
+    def reason(self, text: Callable[[float], str]) -> str:
+        if self.killed_at:
+            after = f"then used {text(self.used)}" if self.complete else "so its need is not known"
+            return f"killed at {text(self.killed_at)}, {after}"
+        share = f"{text(self.used)} of {text(self.asked)}" if self.asked else text(self.used)
+        return f"used {share}" if self.complete else f"used at least {share}"
+
+
+def _need(used: Sequence[tuple[Measurement, float | None, int | None]], cause: str, headroom: float) -> _Need | None:
+    """`used` has each attempt, with what it used and asked for. One killed for `cause` needed more than either."""
+    last = set(latest([task for task, _, _ in used]))
+    kills = {task: max(amount or 0, asked or 0) for task, amount, asked in used if task.cause == cause}
+    most = max((amount for _, amount, _ in used if amount is not None), default=None)
+    if most is None and not any(kills.values()):
+        return None
+    after_kills = (amount * (AFTER_A_KILL if task in last else headroom) for task, amount in kills.items())
+    return _Need(
+        most or 0,
+        max([(most or 0) * headroom, *after_kills]),
+        max((asked for task, _, asked in used if asked and task.attempt == 1), default=None),
+        max((asked or kills[task] for task, _, asked in used if task in kills), default=None),
+        not any(task.cut_short for task in last),
+    )

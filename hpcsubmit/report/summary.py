@@ -1,0 +1,110 @@
+"""Asked against used, for each call and for the whole run."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean, median
+
+from hpcsubmit.jobs.journal import Run
+from hpcsubmit.report.curves import Bound, Point, block, bound, peak, total
+from hpcsubmit.report.measurements import Measurement, by_call, latest, measure
+
+
+@dataclass
+class Figures:
+    """Of one attempt, or the largest of a call's. Shares and the wait are typical ones. None is not known."""
+
+    asked_cpu: int | None
+    asked_memory_mib: int | None
+    asked_time_minutes: int | None
+    asked_gpus: int
+    peak_memory_mib: float | None
+    seconds: float | None
+    cpu_efficiency: float | None  # the share of the cores asked for that was busy
+    gpu_percent: float | None
+    peak_gpu_memory_mib: float | None
+    wait_seconds: float | None
+    lower_bound: bool  # the memory and time are those of a task that did not finish
+
+    @classmethod
+    def of(cls, tasks: Sequence[Measurement]) -> Figures:
+        timed = [
+            (t.cpu_seconds, t.seconds * (t.asked.cpu or 1)) for t in tasks if t.seconds and t.cpu_seconds is not None
+        ]
+        busy = [task.gpu_percent for task in tasks if task.gpu_percent is not None]
+        waits = [task.wait_seconds for task in tasks if task.wait_seconds is not None]
+        return cls(
+            max((task.asked.cpu or 0 for task in tasks), default=0) or None,
+            max((task.asked.memory_mib or 0 for task in tasks), default=0) or None,
+            max((task.asked.time_minutes or 0 for task in tasks), default=0) or None,
+            max(task.asked.gpus for task in tasks),
+            _largest(task.peak_memory_mib for task in tasks),
+            _largest(task.seconds for task in tasks),
+            sum(used for used, _ in timed) / sum(held for _, held in timed) if timed else None,
+            fmean(busy) if busy else None,
+            _largest(task.peak_gpu_memory_mib for task in tasks),
+            median(waits) if waits else None,
+            any(task.cut_short and task.started for task in tasks),
+        )
+
+
+def _largest(values: Iterable[float | None]) -> float | None:
+    return max((value for value in values if value is not None), default=None)
+
+
+class Summary:
+    def __init__(self, folder: Path) -> None:
+        run = Run.load(folder)
+        self.name = str(run.info["name"])
+        self.attempts = measure(run)
+        self.calls = by_call(self.attempts)
+        self.states = Counter(task.state for task in latest(self.attempts))
+        self.states["waiting"] += max(0, run.info.get("tasks", 0) - self.states.total())
+        self.began = min((task.submitted for task in self.attempts), default=0)
+        # Each attempt that ran, with its start and end in seconds since the run began.
+        self.spans = {
+            task: (task.started - self.began, task.started + task.seconds - self.began)
+            for task in self.attempts
+            if task.started is not None and task.seconds is not None
+        }
+        self.elapsed = max((end for _, end in self.spans.values()), default=0)
+
+    def figures_of(self, call: str) -> Figures:
+        """An attempt that was tried again does not count."""
+        return Figures.of(latest(self.calls[call]))
+
+    def short(self, call: str) -> str:
+        return call.removeprefix(f"{self.name}.")
+
+    @cached_property
+    def used(self) -> list[Point]:
+        return total(
+            [(start + seconds, mib) for seconds, mib in task.memory if start + seconds < end] + [(end, 0)]
+            if task.memory
+            else block(start, end, task.peak_memory_mib or 0)
+            for task, (start, end) in self.spans.items()
+        )
+
+    @cached_property
+    def asked(self) -> list[Point]:
+        return total(block(*span, task.asked.memory_mib or 0) for task, span in self.spans.items())
+
+    @cached_property
+    def unmeasured(self) -> int:
+        return sum(task.peak_memory_mib is None for task in self.attempts if task.started)
+
+    @property
+    def peak_memory_mib(self) -> float | None:
+        """Of all tasks together. One task's own peak may fall between two samples."""
+        alone = _largest(task.peak_memory_mib for task in self.attempts)
+        return None if alone is None else max(alone, peak(self.used))
+
+    @property
+    def peak_bound(self) -> Bound:
+        """A task with a peak and no samples is taken to hold it throughout."""
+        flat = any(task.source == "accounting" and task.peak_memory_mib and not task.memory for task in self.spans)
+        return bound(self.unmeasured > 0, flat and len(self.spans) > 1)
