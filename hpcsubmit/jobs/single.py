@@ -60,7 +60,8 @@ def first_shards(selection: Selection, analysis: Analysis) -> list[Job]:
     if not jobs:
         gaps = [gap.error for module in analysis.module.closure for gap in module.gaps]
         subject = f"`{analysis.only}` does not run" if analysis.only else "no task runs"
-        raise gaps[0] if gaps else InputError(f"{subject} with these inputs", Place(analysis.module.source.path))
+        message = f"{subject} with these inputs" if analysis.names() else "has no task, and calls none"
+        raise gaps[0] if gaps else InputError(message, Place(analysis.module.source.path))
     return list(jobs.values())
 
 

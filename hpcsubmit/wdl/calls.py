@@ -159,7 +159,11 @@ class Call:
         return at, at + 1
 
     def command(self, written_folder: Path) -> Command:
-        """What is unknown stays as its placeholder, and is listed as missing."""
+        """What is unknown stays as its placeholder, and is listed as missing. What no input can mend is an error."""
+        for part, piece in zip(self._template.parts, self._pieces, strict=True):
+            if isinstance(part, Placeholder) and isinstance(piece.data, Unknown) and piece.data.broken:
+                place = self.module.source.place(part.start_pos, part.end_pos)
+                raise HpcsubmitError(f"{self.name}: {piece.data.reason}", place)
         values = [self.value(name) for name in self.task.inputs]
         exports = [(d.name, self.value(d.name)) for d in self._declarations if d.exported]
         values += [value for _, value in exports] + self._pieces

@@ -12,7 +12,7 @@ from hpcsubmit.model.units import parse_size
 from hpcsubmit.system.cache import digest
 from hpcsubmit.system.files import read_source, shown, stamp
 from hpcsubmit.wdl.syntax import Type
-from hpcsubmit.wdl.values import FilePath, Items, Record, Unknown, Value
+from hpcsubmit.wdl.values import MAX_ITEMS, FilePath, Items, Record, TooLargeError, Unknown, Value
 
 MAX_READ_BYTES = 64 << 20
 # Where the files of write_lines() and its kin seem to be, until a job gives them a real folder.
@@ -70,8 +70,9 @@ class Disk:
         if unit and isinstance(unit.data, Unknown):
             return unit
         total, free, parts = 0, "", [files]
-        while parts:
-            part = parts.pop()
+        for part in parts:
+            if len(parts) > MAX_ITEMS:
+                raise TooLargeError
             data, free = part.data, free or part.free
             if isinstance(data, Items):
                 parts.extend(data)

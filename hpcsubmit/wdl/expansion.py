@@ -14,7 +14,7 @@ from hpcsubmit.wdl.syntax import Body, CallStatement, Section
 from hpcsubmit.wdl.values import TooLargeError, Unknown, Value, needs_input
 
 # Calls and shards that are evaluated one by one, for one scatter and in all. Equal shards count once.
-MAX_FOR_SCATTER = 100_000
+MAX_FOR_SCATTER = 200_000
 MAX_EVALUATIONS = 500_000
 
 
@@ -66,7 +66,6 @@ class Expander:
         self._evaluations = 0
 
     def expand(self, scope: Scope) -> Block:
-        self._evaluations += 1
         if self._evaluations > MAX_EVALUATIONS:
             place = scope.frame.module.place(scope.frame.definition)
             raise InputError(f"the workflow has more than {MAX_EVALUATIONS:,} calls and shards that differ", place)
@@ -80,6 +79,7 @@ class Expander:
                 section = self._scatter if statement.variable else self._conditional
                 with _within_limits(scope, statement):
                     block.parts[statement.start_pos] = section(scope, statement, scope.subject(statement))
+        self._evaluations += 1 + len(block.parts)
         return block
 
     def _matters(self, scope: Scope, call: CallStatement) -> bool:
@@ -107,7 +107,7 @@ class Expander:
         if not first.touched:
             return [Group(block, items.length)]
         if (self._evaluations - before) * items.length > min(MAX_FOR_SCATTER, MAX_EVALUATIONS // 2 - before):
-            unknown = Unknown(f"differs between {items.length:,} shards, too many to evaluate one by one")
+            unknown = Unknown(f"needs each of {items.length:,} shards, which are too many to evaluate one by one")
             return [Group(self.expand(scope.shard(section, 0, unknown)), items.length)]
         groups = {block.signature: Group(block, 1)}
         for index in range(1, items.length):

@@ -46,7 +46,7 @@ def guarded(compute: Callable[[], Value]) -> Value:
     except TooLargeError as error:
         return Value(Unknown(str(error)))
     except RecursionError:
-        return Value(Unknown("its declarations are chained too deeply to follow"))
+        return Value(Unknown("needs declarations that are circular, or chained too deeply to follow"))
 
 
 def fill(placeholder: Placeholder, scope: Scope) -> Value:

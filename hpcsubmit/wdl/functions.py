@@ -5,6 +5,7 @@ Those that can do without some of their arguments, or that every pipeline uses, 
 
 import math
 import operator
+import re
 from bisect import bisect_right
 from collections.abc import Callable
 from itertools import accumulate
@@ -29,6 +30,7 @@ from hpcsubmit.wdl.values import (
 )
 
 REGEX_SECONDS = 1
+MAX_REPEATS = 100_000
 
 
 def apply(name: str, arguments: list[Value], disk: Disk) -> Value:
@@ -73,7 +75,7 @@ def _bounded(data: Any) -> Any:
         raise TooLargeError
     if type(data) is int and data.bit_length() > 63:
         raise OverflowError("the number is too large for an Int")
-    return data
+    return lazy(data).data if isinstance(data, list) else data
 
 
 # Functions that know something about an unknown argument.
@@ -213,18 +215,36 @@ def _extreme(choose: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     return _numeric(lambda a, b: choose(a, b) if type(a) is type(b) else float(choose(a, b)))
 
 
+def _each_between(before: Any, items: Any, after: Any) -> list[str]:
+    if not isinstance(items, list):
+        raise TypeError
+    before, after = as_text(before), as_text(after)
+    if len(before + after) * len(items) > MAX_TEXT:
+        raise TooLargeError
+    return [before + as_text(item) + after for item in items]
+
+
 def _with_regex(use: Callable[..., Any]) -> Callable[..., Any]:
     """As miniwdl does it, but with a time limit: a pattern can take for ever."""
 
     def call(text: Any, pattern: str, *rest: Any) -> Any:
         import regex
 
+        if _repeats(pattern) > MAX_REPEATS:
+            raise TooLargeError
         try:
             return use(regex.compile(pattern, regex.POSIX), as_text(text), *map(as_text, rest))
         except regex.error as error:
             raise ValueError(f"bad pattern: {error}") from None
 
     return call
+
+
+def _repeats(pattern: str) -> int:
+    """At most how often compiling writes one part out: the counts of groups multiply."""
+    counts = [(close, int(count) or 1) for close, count in re.findall(r"(\)?)\{(\d+)", pattern)]
+    of_groups = math.prod(count for close, count in counts if close)
+    return of_groups * max((count for close, count in counts if not close), default=1)
 
 
 def _found(pattern: Any, text: str) -> str | None:
@@ -259,6 +279,10 @@ _STRICT: dict[str, Callable[..., Any]] = {
     "max": _extreme(max),
     "basename": lambda path, suffix="": path.removesuffix(suffix or "").rstrip("/").rpartition("/")[2],
     "sep": joined,
+    "prefix": lambda text, items: _each_between(text, items, ""),
+    "suffix": lambda text, items: _each_between("", items, text),
+    "quote": lambda items: _each_between('"', items, '"'),
+    "squote": lambda items: _each_between("'", items, "'"),
     "sub": _with_regex(_substituted),
     "find": _with_regex(_found),
     "matches": _with_regex(lambda pattern, text: _found(pattern, text) is not None),

@@ -7,7 +7,7 @@ from functools import cache
 from typing import IO, Any
 
 from hpcsubmit.wdl.disk import Disk
-from hpcsubmit.wdl.values import MAX_TEXT, Fields, FilePath, TooLargeError, Unknown, as_json, as_text, joined
+from hpcsubmit.wdl.values import Fields, FilePath, Unknown, as_json, as_text, joined
 
 
 def call_library(name: str, arguments: list[Any], disk: Disk) -> Any:
@@ -24,8 +24,6 @@ def call_library(name: str, arguments: list[Any], disk: Disk) -> Any:
         return json.loads(content)
     if name == "write_lines" and isinstance(arguments[0], list):  # too common to pay for importing miniwdl
         return disk.write(joined("\n", [*arguments[0], ""]), ".txt")
-    if name in ("prefix", "suffix") and len(arguments[0]) * len(arguments[1]) > MAX_TEXT:
-        raise TooLargeError
     if name == "write_json":
         return disk.write(json.dumps(as_json(arguments[0])), ".json")
     if name in ("write_object", "write_objects"):  # miniwdl lacks these two

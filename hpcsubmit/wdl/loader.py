@@ -19,9 +19,9 @@ from hpcsubmit.wdl import remote
 from hpcsubmit.wdl.parser import parse
 from hpcsubmit.wdl.syntax import CallStatement, Definition, Document, Import, Type
 
-MAX_WDL_BYTES = 8 << 20
+MAX_WDL_BYTES = 4 << 20
 MAX_IMPORT_DEPTH = 100
-MAX_CALLS = 200_000  # of one workflow, with those of its sub-workflows; a scatter's shards count once
+MAX_CALLS = 100_000  # of one workflow, with those of its sub-workflows; a scatter's shards count once
 # Python frames. A chain of declarations takes about five for each link.
 RECURSION_LIMIT = 12_000
 

@@ -14,6 +14,9 @@ MAX_TEXT = 64 << 20
 # Stands for the unknown parts of a partly known text.
 HOLE = "\ufffd"
 
+# Plain data, the free input that it depends on, and its share of MAX_TEXT.
+_Built = tuple[Any, str, int]
+
 
 class Unknown(NamedTuple):
     reason: str
@@ -41,10 +44,11 @@ class FilePath(str):
 class Items:
     """An array that is counted, not built."""
 
-    __slots__ = ("_known", "_make", "length")
+    __slots__ = ("_known", "_make", "built", "length")
 
     def __init__(self, length: int, make: Callable[[int], Value]) -> None:
         self.length = length
+        self.built: _Built | None = None
         self._make = make
         self._known: dict[int, Value] = {}
 
@@ -66,11 +70,12 @@ class Items:
 class Record:
     """A struct, a map, a pair or a call's outputs."""
 
-    __slots__ = ("_known", "_make", "keys", "kind")
+    __slots__ = ("_known", "_make", "built", "keys", "kind")
 
     def __init__(self, kind: str, keys: Collection[Any], make: Callable[[Any], Value]) -> None:
         self.kind = kind
         self.keys = keys
+        self.built: _Built | None = None
         self._make = make
         self._known: dict[Any, Value] = {}
 
@@ -90,7 +95,7 @@ class Fields(dict[str, Any]):
 
 class TooLargeError(Exception):
     def __str__(self) -> str:
-        return f"a value has more than {MAX_ITEMS:,} items or {MAX_TEXT >> 20} MiB of text"
+        return f"needs a value past the limit of {MAX_ITEMS:,} items or {MAX_TEXT >> 20} MiB of text"
 
 
 NULL = Value(None)
@@ -113,35 +118,32 @@ def plain(value: Value) -> Value:
     """The value with lists, dicts and tuples for data, or with the first Unknown that is in it."""
     if not isinstance(value.data, Items | Record):
         return value
-    free, left, text = value.free, MAX_ITEMS, 0
-    unknown: Unknown | None = None
+    data, free, _ = _built(value.data)
+    return Value(data, value.origin, value.free or free)
 
-    def build(part: Value) -> Any:
-        nonlocal free, left, text, unknown
-        data, free, left = part.data, free or part.free, left - 1
-        text += len(data) if isinstance(data, str) else 0
-        if left < 0 or text > MAX_TEXT:
-            raise TooLargeError
+
+def _built(container: Items | Record) -> _Built:
+    """Kept in the container, so that one that is shared many times over is measured without being walked."""
+    if container.built:
+        return container.built
+    parts, free, weight = [], "", 0
+    for part in container if isinstance(container, Items) else map(container.at, container.keys):
+        data, inner, more = _built(part.data) if isinstance(part.data, Items | Record) else (part.data, "", 0)
+        free = free or part.free or inner
         if isinstance(data, Unknown):
-            unknown = unknown or data
-        elif isinstance(data, Items):
-            return [build(item) for item in _until(data, lambda: unknown)]
-        elif isinstance(data, Record) and not unknown:
-            members = {key: build(data.at(key)) for key in data.keys}
-            return (
-                tuple(members.values()) if data.kind == "pair" else members if data.kind == "map" else Fields(members)
-            )
-        return data
-
-    data = build(value)
-    return Value(unknown._replace(sketch=HOLE) if unknown else data, value.origin, free)
-
-
-def _until(items: Items, stop: Callable[[], object]) -> Iterator[Value]:
-    for item in items:
-        yield item
-        if stop():
-            return
+            return data._replace(sketch=HOLE), free, 0
+        weight += more + max(MAX_TEXT // MAX_ITEMS, len(data) if isinstance(data, str) else 0)
+        if weight > MAX_TEXT:
+            raise TooLargeError
+        parts.append(data)
+    data = parts
+    if isinstance(container, Record):
+        members = zip(container.keys, parts, strict=True)
+        data = (
+            tuple(parts) if container.kind == "pair" else dict(members) if container.kind == "map" else Fields(members)
+        )
+    container.built = data, free, weight
+    return container.built
 
 
 def lazy(data: Any, origin: Origin | None = None) -> Value:
