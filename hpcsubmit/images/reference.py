@@ -58,6 +58,14 @@ def canonical(image: str) -> str:
     return os.path.normpath(image) if is_path(image) else image
 
 
+def short_name(image: str) -> str:
+    """Enough to tell it from a workflow's other images."""
+    if not (reference := parse(image)):
+        return image.rstrip("/").rpartition("/")[2] or image
+    version = f":{reference.tag}" if reference.tag else f"@{(reference.digest or '')[:19]}"
+    return reference.repository.removeprefix("library/") + version
+
+
 def same_image(a: str, b: str) -> bool | None:
     """None when the names cannot tell."""
     if canonical(a) == canonical(b):

@@ -14,7 +14,7 @@ from typing import Any
 from hpcsubmit.images.evidence import FILE_GLOBS
 from hpcsubmit.images.facts import Unreadable
 from hpcsubmit.model.shell import quote, quote_path
-from hpcsubmit.sites.schema import Site
+from hpcsubmit.sites.schema import Modules, Site
 from hpcsubmit.system import process
 
 PULL_SECONDS = 4 * 3600
@@ -53,6 +53,16 @@ def find_marks(image: Path, site: Site) -> list[str]:
     return [line for line in lines if line.startswith("/")]
 
 
+def module_start(modules: Modules) -> list[str]:
+    """Lines of bash that make `module` work, as in a job script."""
+    inits = map(quote_path, modules.usual_inits)
+    return [
+        *([f". {quote_path(modules.init)} >&2"] if modules.init else []),
+        *(f"type module >/dev/null 2>&1 || {{ [[ -r {init} ]] && . {init} >&2; }}" for init in inits),
+        *(f"module use {quote_path(folder)} >&2" for folder in modules.use),
+    ]
+
+
 def _spython_arguments(method: str, **options: Any) -> list[str]:
     """What spython would put after `singularity`."""
     import spython.utils
@@ -74,6 +84,10 @@ def _spython_arguments(method: str, **options: Any) -> list[str]:
     return commands[0][1:]
 
 
+def version(site: Site, timeout: float) -> process.Result:
+    return _run(["--version"], site, timeout)
+
+
 def _run(arguments: list[str], site: Site, timeout: float) -> process.Result:
     """Reaches the runtime as a job does: in a non-login bash, after the site's modules."""
     chosen = site.container.runtime
@@ -82,7 +96,7 @@ def _run(arguments: list[str], site: Site, timeout: float) -> process.Result:
     programs = [chosen] if chosen else ["apptainer", "singularity"]
     # A sourced file would see the arguments, and some act on them.
     script = ['arguments=("$@"); set --']
-    script += [f". {quote_path(site.modules.init)} >&2"] if site.modules.init else []
+    script += module_start(site.modules) if site.modules.init or site.modules.load else []
     # A module that fails here may not be needed here; if it is, its complaint is part of ours.
     script += [f"module load {quote(name)} >&2" for name in site.modules.load]
     script += [

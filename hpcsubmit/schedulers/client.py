@@ -38,6 +38,7 @@ class Client:
         self._timeout = timeout
         self._kind: type[Commands] = self.scheduler.part("jobs").Jobs
         self._queries: Commands = self._kind(asker(timeout, {"LC_ALL": "C", **self._kind.query_variables}))
+        self.dry_run_command = self._kind.dry_run_command
 
     def submit(self, script: Path, cwd: Path, array: Array | None = None) -> str:
         """The job's id; of an array, the parent's. A relative `script` is taken from the current folder."""
@@ -45,7 +46,7 @@ class Client:
         return self._submitter(text, cwd).submit(script.absolute(), text, cwd.absolute(), array)
 
     def dry_run(self, script: Path, cwd: Path) -> tuple[bool | None, str]:
-        """Whether the scheduler would take the job, and its words. None: it has no dry run, or gave no clear answer."""
+        """Whether the scheduler would take the job (None: it cannot say), and its words. Raises if it is silent."""
         return self._submitter(read_bytes(script).decode(errors="replace"), cwd).dry_run(script.absolute())
 
     def queue(self, ids: Sequence[str], everything: bool = False) -> list[Listed]:

@@ -75,6 +75,8 @@ class Commands(ABC):
     harmful = ""
     # Variables that put the commands' output into the form that is parsed; None removes one.
     query_variables: Mapping[str, str | None] = {}
+    # Before a script's name, this judges the job without queueing it.
+    dry_run_command: tuple[str, ...] = ()
 
     def __init__(self, ask: Ask) -> None:
         self.ask = ask
@@ -115,6 +117,13 @@ def unanswered(result: Result) -> bool:
 def failure(result: Result, transient: bool) -> SchedulerError:
     said = result.complaint
     return SchedulerError(said if said.startswith(result.program) else f"{result.program}: {said}", transient)
+
+
+def answered(result: Result) -> Result:
+    """A result that is the scheduler's own verdict, for better or worse."""
+    if not result.ok and (result.status == 127 or unanswered(result)):
+        raise failure(result, transient=result.status != 127)
+    return result
 
 
 def unreadable(program: str, text: str) -> SchedulerError:

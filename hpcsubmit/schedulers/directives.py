@@ -37,7 +37,7 @@ from hpcsubmit.model.units import ceil_div
 from hpcsubmit.model.words import suggestion
 from hpcsubmit.schedulers import get
 from hpcsubmit.schedulers.base import Array, Merge
-from hpcsubmit.system.files import read_source, shipped
+from hpcsubmit.system.files import expand, read_source, shipped
 
 if TYPE_CHECKING:
     from jinja2 import Environment, Template
@@ -129,7 +129,9 @@ def _definitions(block: str, site: Site, queue_name: str | None) -> Iterator[tup
     for owner, label in ((queue, f"queue `{queue_name}`"), (site, "the site")):
         if owner and (text := getattr(owner.directives, block)) is not None:
             yield f"`directives.{block}` of {label}", _text_renderer(text)
-    for path in filter(None, (site.template, str(shipped("templates") / f"{site.scheduler}.j2"))):
+    for path in filter(
+        None, (site.template and str(expand(site.template)), str(shipped("templates") / f"{site.scheduler}.j2"))
+    ):
         if block in _file(path).blocks:
             yield f"block `{block}` of {path}", _block_renderer(_file(path), block)
 

@@ -1,11 +1,12 @@
 """Which scheduler answers here, and what it says of the cluster."""
 
 import re
+from collections.abc import Container
 from typing import Any
 
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.model.source import Source
-from hpcsubmit.schedulers import get
+from hpcsubmit.schedulers import NAMES, get
 from hpcsubmit.schedulers.client import asker
 from hpcsubmit.schedulers.commands import Ask, SchedulerError
 from hpcsubmit.sites.schema import Site
@@ -21,9 +22,9 @@ _PROBES = (
 )
 
 
-def detect_scheduler(ask: Ask | None = None) -> str | None:
+def detect_scheduler(ask: Ask | None = None, among: Container[str] = NAMES) -> str | None:
     ask, answers = ask or asker(10, {"LC_ALL": "C"}), {}
-    for name, argv, pattern in _PROBES:
+    for name, argv, pattern in (probe for probe in _PROBES if probe[0] in among):
         if argv not in answers:
             answers[argv] = ask(*argv)
         if re.search(pattern, answers[argv].stdout):

@@ -11,6 +11,16 @@ from hpcsubmit.sites.schema import Site
 from hpcsubmit.system.files import read_source, shipped
 from hpcsubmit.system.settings import parse_toml, validate
 
+_PATHS = (
+    ("", "template"),
+    ("", "tmp"),
+    ("modules", "init"),
+    ("modules", "use"),
+    ("container", "cache"),
+    ("container", "binds"),
+    ("container", "cuda"),
+)
+
 
 class SiteFile(NamedTuple):
     name: str
@@ -44,11 +54,14 @@ def find_site(name: str, folder: Path) -> Path:
 def load_site(path: Path, extended_by: tuple[Path, ...] = ()) -> SiteFile:
     source = read_source(path)
     data = parse_toml(source)
-    if isinstance(template := data.get("template"), str):
-        data["template"] = os.path.abspath(path.parent / template)
+    _anchor(data, path.parent)
     if isinstance(base := data.get("extends"), str):
         chain = (*extended_by, path.resolve())
-        found = find_site(base, path.parent)
+        try:
+            found = find_site(base, path.parent)
+        except InputError as error:
+            error.place = source.place_of("extends")
+            raise
         if found.resolve() in chain and (shipped("site-configs") / f"{base}.toml").is_file():
             found = shipped("site-configs") / f"{base}.toml"
         if found.resolve() in chain:
@@ -62,6 +75,20 @@ def plain_site(scheduler: str) -> SiteFile:
     """A scheduler with no known limits."""
     data: dict[str, Any] = {"scheduler": scheduler}
     return SiteFile("", Site.model_construct(**data), Source(""), data)
+
+
+def _anchor(data: dict[str, Any], folder: Path) -> None:
+    """Relative paths start from the file's folder. Jobs run elsewhere, so they are made absolute."""
+
+    def anchored(value: Any) -> Any:
+        if isinstance(value, list):
+            return [anchored(item) if isinstance(item, str) else item for item in value]
+        relative = isinstance(value, str) and value and not value.startswith(("/", "~", "$"))
+        return os.path.abspath(folder / value) if relative else value
+
+    for section, key in _PATHS:
+        if isinstance(table := data.get(section) if section else data, dict) and key in table:
+            table[key] = anchored(table[key])
 
 
 def _merged(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The site file. Descriptions here become the JSON Schema that editors show."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -10,6 +10,14 @@ from hpcsubmit.system.settings import Format, Mib, Minutes, Positive, Section, W
 
 SchedulerName = Literal["slurm", "pbs", "torque", "sge", "lsf", "local"]
 Seconds = Annotated[float, Field(ge=0, le=86400)]
+# Where `module` is usually defined. Lmod and Environment Modules both set MODULESHOME.
+MODULE_INITS = (
+    "/etc/profile.d/lmod.sh",
+    "/etc/profile.d/z00_lmod.sh",
+    "/etc/profile.d/modules.sh",
+    "$MODULESHOME/init/bash",
+    "/etc/profile",
+)
 
 
 def _variable(name: str) -> str:
@@ -42,9 +50,9 @@ class Directives(Section):
 class Node(Section):
     """A shape of node. A figure that is left out is no limit."""
 
-    cpus: Positive | None = None
+    cpus: Positive | None = Field(None, description="The most cores that a job can get.")
     memory: Mib | None = Field(None, description="What a job can get, which is less than what is installed.")
-    gpus: Annotated[int, Field(ge=0, strict=True)] | None = None
+    gpus: Annotated[int, Field(ge=0, strict=True)] | None = Field(None, description="The most GPUs that a job can get.")
     gpu_type: Name | None = Field(None, description="The scheduler's name for the GPU.")
     driver: str | None = Field(None, description="The NVIDIA driver's version.")
 
@@ -54,8 +62,10 @@ class Node(Section):
 
 
 class Queue(Section):
+    """A queue or partition. A job takes the first that has a node that fits, and enough time."""
+
     name: Name
-    max_time: Minutes | None = None
+    max_time: Minutes | None = Field(None, description='The longest time limit, such as "2d".')
     default_time: Minutes | None = Field(None, description="What a job with no time limit gets, if not max_time.")
     nodes: tuple[Node, ...] = ()
     gpu: bool = Field(False, description="Marks a GPU queue whose nodes are not listed.")
@@ -76,6 +86,8 @@ class Queue(Section):
 
 
 class Memory(Section):
+    """How memory is asked for."""
+
     per: Literal["job", "cpu"] | None = Field(None, description='Default: "cpu" on Grid Engine, else "job".')
     max_per_cpu: Mib | None = Field(None, description="Cores are raised until the memory fits.")
     resource: Words = Field(("mem_free",), description="Grid Engine: the resource or resources to ask for.")
@@ -83,6 +95,8 @@ class Memory(Section):
 
 
 class Gpu(Section):
+    """What differs for GPU jobs."""
+
     account: str | None = Field(None, description='The account of GPU jobs; "{account}" stands for the usual one.')
     names: dict[str, Name] = Field(default_factory=dict, description="From a model or cloud name to the site's name.")
     prologue: Words = Field((), description="Shell lines that GPU jobs run first.")
@@ -90,15 +104,25 @@ class Gpu(Section):
 
 
 class Modules(Section):
+    """Lmod or Environment Modules."""
+
     init: str | None = Field(None, description="The file that defines `module`.")
-    load: tuple[Name, ...] = ()
+    use: Words = Field((), description="Further folders of module files.")
+    load: tuple[Name, ...] = Field((), description="Loaded for every job, in this order.")
     gpu: tuple[Name, ...] = Field((), description="Loaded for GPU jobs only.")
+
+    @property
+    def usual_inits(self) -> tuple[str, ...]:
+        """The files to try when there is no `init`."""
+        return () if self.init else MODULE_INITS
 
 
 class Container(Section):
+    """Apptainer or Singularity."""
+
     runtime: str | None = Field(None, description='Default: apptainer, else singularity. "none" runs on the host.')
     cache: str | None = Field(None, description="The folder of pulled images; it must be shared with the nodes.")
-    binds: Words = ()
+    binds: Words = Field((), description="Folders that every container sees. Those of inputs are bound anyway.")
     env: tuple[Variable, ...] = Field((), description="Variables to pass into the container.")
     options: Words = Field((), description="Further options of `exec`.")
     cuda: str | None = Field(None, description='A host toolkit to bind into GPU jobs, such as "$CUDA_HOME".')
@@ -107,12 +131,12 @@ class Container(Section):
 class Site(Section):
     """A cluster, as hpcsubmit sees it."""
 
-    format: Format = 1
+    format: Format = Field(1, description="The version of this file's format.")
     extends: str | None = Field(None, description="A site, by name or path, that gives whatever this file leaves out.")
-    description: str = ""
+    description: str = Field("", description="Shown by `hpcsubmit site list`.")
     scheduler: SchedulerName
-    account: Name | None = None
-    require_account: bool = False
+    account: Name | None = Field(None, description="The account or project that jobs are charged to.")
+    require_account: bool = Field(False, description="Whether a job with no account is an error.")
     max_jobs: Positive | None = Field(None, description="Per user, queued or running.")
     max_array: Positive | None = Field(None, description="Elements of one job array; 1 turns arrays off.")
     submit_interval: Seconds = Field(0, description="Seconds between two submissions.")
@@ -142,3 +166,23 @@ class Site(Section):
 
     def queue_named(self, name: str | None) -> Queue | None:
         return next((queue for queue in self.queue if queue.name == name), None)
+
+
+def json_schema() -> dict[str, Any]:
+    """For editors. TOML has no null, so a key that may be left out has only its own type."""
+    from pydantic.json_schema import GenerateJsonSchema
+
+    class ForToml(GenerateJsonSchema):
+        def nullable_schema(self, schema: Any) -> dict[str, Any]:
+            return self.generate_inner(schema["schema"])
+
+        def default_schema(self, schema: Any) -> dict[str, Any]:
+            return {key: value for key, value in super().default_schema(schema).items() if value is not None}
+
+        def field_title_should_be_set(self, schema: Any) -> bool:
+            return False
+
+    schema = Site.model_json_schema(schema_generator=ForToml)
+    del schema["required"]
+    either = [{"required": ["scheduler"]}, {"required": ["extends"]}]
+    return {"$schema": ForToml.schema_dialect, **schema, "title": "hpcsubmit site file", "anyOf": either}

@@ -196,3 +196,91 @@ def test_a_failed_pull_says_why_and_leaves_no_image(registry, apptainer, runtime
     with pytest.raises(HpcsubmitError, match=complaint):
         pull(f"docker://{registry}/testbed/plain:none", site_with(runtime=runtime))
     assert [path.suffix for path in Path("cache").iterdir()] == [".lock"]
+
+
+# The commands
+
+
+def workflow(image, path="t.wdl"):
+    Path(path).parent.mkdir(exist_ok=True)
+    runtime = f'docker: "{image}" gpuCount: 1 time_minutes: 5'
+    Path(path).write_text(f"version 1.0\ntask t {{ input {{ String? tag }} command {{}} runtime {{ {runtime} }} }}")
+    return path
+
+
+def test_lint_finds_the_image_without_cuda_after_the_registry_stops(hpcsubmit, own, apptainer, lock):
+    def lint():
+        findings = hpcsubmit("lint", "--format=json", expect=None).json["findings"]
+        return [(finding["severity"], finding["rule"]) for finding in findings]
+
+    own.push("plain")
+    workflow(own.image.removeprefix("docker://"))
+    Path("site.toml").write_text('scheduler = "slurm"\ncontainer.cache = "cache"')
+    assert lint() == []
+    assert "hpcsubmit.lock records 1 image" in hpcsubmit("images", "lock").err
+    from_config = lock.read_text()
+    hpcsubmit("images", "pull", "t.wdl", "--site=site.toml")
+    own.stop()
+    shutil.rmtree("cache")
+    assert lint() == [("error", "gpu-image-without-cuda")]
+    lock.write_text(from_config)
+    assert lint() == [("warning", "gpu-image-without-cuda")]
+    assert "cannot be reached" in hpcsubmit("images", "lock", expect=1).err
+    assert lock.read_text() == from_config
+
+
+def test_inspect_takes_images_sandboxes_and_folders_of_wdl(hpcsubmit, images, registry, lock):
+    image = f"docker://{registry}/testbed/cuda:1"
+    workflow(image, "pipeline/t.wdl")
+    Path("pipeline/broken.wdl").write_text("version 1.0\ntask {")
+    words = ["images", "inspect", "pipeline", images / "plain.sif", images / "cuda/root"]
+    offline = hpcsubmit(*words)
+    assert [line.split()[1:6] for line in offline.out.splitlines()[2:]] == [
+        ["no", "no", "no", "yes", "files"],
+        ["yes?", "unknown", "unknown", "unknown", "name"],
+    ]
+    assert "warning: pipeline/broken.wdl:2" in offline.err
+    sandbox, _, remote = hpcsubmit(*words, "--online", "--format=json").json["images"]
+    assert (sandbox["nvcc"], sandbox["calls"]) == (True, [])
+    assert (remote["image"], remote["cuda_version"], remote["source"], remote["calls"]) == (
+        image,
+        "12.2",
+        "config",
+        ["t"],
+    )
+    assert not lock.exists()
+
+
+def test_lock_takes_the_images_of_inputs_overrides_and_the_engine(hpcsubmit, registry, images, lock):
+    workflow(f"{registry}/testbed/~{{tag}}")
+    Path("a.json").write_text('{"t.tag": "plain:1"}')
+    Path("b.json").write_text('{"t.tag": "cuda:1"}')
+    override = f'[[override]]\ncall = "t"\ncontainer = "{images}/cuda.sif"'
+    Path("hpcsubmit.toml").write_text(f'inputs = ["a.json", "b.json"]\nengine = "miniwdl-slurm"\n{override}')
+    hpcsubmit("images", "lock")
+    assert sorted(name.rpartition("/")[2] for name in read_lock(lock)) == ["cuda.sif", "cuda:1", "plain:1"]
+
+
+def test_one_bad_image_does_not_stop_the_others(hpcsubmit, registry, apptainer, lock):
+    good, bad = (f"docker://{registry}/testbed/{name}:1" for name in ("plain", "absent"))
+    Path("site.toml").write_text('scheduler = "slurm"\ncontainer.cache = "cache"')
+    outcome = hpcsubmit("images", "pull", bad, good, "./no.sif", "--site=site.toml", expect=1)
+    assert f"error: cannot pull {bad}" in outcome.err
+    assert "error: the image no.sif does not exist" in outcome.err
+    assert list(read_lock(lock)) == [good]
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "said"),
+    [
+        (["absent.wdl"], 2, "absent.wdl: cannot be read"),
+        (["empty"], 2, "empty: holds no WDL file"),
+        (["./a.sif", "tag=1"], 2, "need exactly one WDL file"),
+        (["t.wdl"], 0, "the image of t is not known"),
+        (["t.wdl", "tag=UPPER"], 1, "not a valid Docker reference"),
+    ],
+)
+def test_bad_input_to_inspect(hpcsubmit, words, code, said):
+    Path("empty").mkdir()
+    Path("t.wdl").write_text("version 1.0\ntask t { input { String tag } command {} runtime { docker: tag } }")
+    assert said in hpcsubmit("images", "inspect", *words, expect=code).err

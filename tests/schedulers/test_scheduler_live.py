@@ -146,7 +146,7 @@ VERDICTS = {
         -t 0-0:5; -t 1:2:3:4; --partition=; --part short; --account=; --memory=1G; --me=1; -c 0; -c 2.0; -n x; -a 3-1;
         -pgpu --gres=gpu; -pgpu --gres=gpu:true; -pgpu --gres=gpu:1.5; -pgpu --gres=gpu:; --gres=gpu:0; -N 1-2; -N x;
         -pgpu -G1 -c1 --cpus-per-gpu=1; -J a b; -J "a b"; -J "a; -J a#b; -c 2 # two; -z; --tmp=0.5G; --tasks-per-node=2;
-        -a 1-5:2,9%2
+        -a 1-5:2,9%2; -pgpu --gres=gpu::1
     """,
     "sge": """
         -l h_rt=90; -l h_rt=1:30; -l h_rt=4h; -l h_rt=1-2; -l h_rt=1::; -l h_rt=0:90:00; -l h_vmem=4.5G; -l h_vmem=4GB;

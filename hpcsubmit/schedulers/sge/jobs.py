@@ -30,18 +30,19 @@ def settings(text: str) -> dict[str, str]:
 
 
 class Jobs(Commands):
+    dry_run_command = ("qsub", "-w", "v")
+
     def submit(self, script: Path, text: str, cwd: Path, array: Array | None) -> str:
         return commands.submitted_id(self.ask("qsub", "-terse", str(script)), r"^([0-9]+)(?:\.[0-9:-]+)?\s*$")
 
     def dry_run(self, script: Path) -> tuple[bool | None, str]:
-        result = self.ask("qsub", "-w", "v", str(script))
+        result = commands.answered(self.ask(*self.dry_run_command, str(script)))
         # `-w v` pictures a cluster that reports no load, where mem_free and its like do not exist. `-w p` has the
         # load, and so also refuses a job that would only have to wait.
         if "requests unknown resource (" in result.stderr + result.stdout:
             result = self.ask("qsub", "-w", "p", str(script))
             return result.ok or None, result.complaint
-        unclear = not result.ok and (result.status == 127 or commands.unanswered(result))
-        return None if unclear else result.ok, result.complaint
+        return result.ok, result.complaint
 
     def queue(self, ids: Sequence[str], everything: bool) -> Iterator[Listed]:
         # A user's .sge_qstat may choose other states.

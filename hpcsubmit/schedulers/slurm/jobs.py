@@ -33,6 +33,7 @@ class Jobs(Commands):
         rf"SBATCH_({'|'.join(_OVERRIDES)})"
         r"|SLURM_((MEM|CPUS|TRES|NTASKS)_PER_\w+|(CPU|MEM)_BIND\w*|GPUS\w*|ARRAY_TASK_ID|NTASKS|HINT|EXPORT_ENV)"
     )
+    dry_run_command = ("sbatch", "--test-only")
     query_variables = {  # noqa: RUF012
         "SLURM_BITSTR_LEN": "0",  # or long lists of indexes are cut short
         "SLURM_TIME_FORMAT": "%s",
@@ -55,10 +56,9 @@ class Jobs(Commands):
         return commands.submitted_id(result, r"^(?:Submitted batch job )?([0-9]+)(?:;\S+)?\s*$")
 
     def dry_run(self, script: Path) -> tuple[bool | None, str]:
-        result = self.ask("sbatch", "--test-only", str(script))
-        busy = re.search("are busy|down, drained|MaxSubmit", result.stderr)
-        unclear = not result.ok and (busy or result.status == 127 or commands.unanswered(result))
-        return None if unclear else result.ok, result.complaint
+        result = commands.answered(self.ask(*self.dry_run_command, str(script)))
+        busy = not result.ok and re.search("are busy|down, drained|MaxSubmit", result.stderr)
+        return None if busy else result.ok, result.complaint
 
     def queue(self, ids: Sequence[str], everything: bool) -> Iterator[Listed]:
         text = answer(self.ask("squeue", "--noheader", "--all", f"--user={self.user}", "--format=%F|%K|%T|%r|%j"))

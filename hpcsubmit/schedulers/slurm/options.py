@@ -165,6 +165,8 @@ def _typed_count(text: str) -> tuple[str | None, int]:
 def _gres(text: str) -> tuple[str | None, int] | None:
     items = [re.sub("^gres[:/]", "", item) for item in text.split(",")]
     gpus = [item[4:] if item != "gpu" else "1" for item in items if item.partition(":")[0] == "gpu"]
+    if any(item.startswith(":") for item in gpus):
+        raise Refused("the GPU type is empty", "leave out the empty type, and its colon")
     return _typed_count(",".join(gpus)) if gpus else None
 
 

@@ -1,0 +1,72 @@
+"""The input files of every shard: whether they exist, and which to look for in a container."""
+
+import os
+from collections.abc import Sequence
+
+from hpcsubmit.jobs.job import Job
+from hpcsubmit.model.source import Origin
+from hpcsubmit.model.words import count, listing
+from hpcsubmit.preflight.checklist import Checks, failed, for_calls, passed, unchecked
+from hpcsubmit.system.files import shown
+from hpcsubmit.wdl.analysis import Analysis
+from hpcsubmit.wdl.disk import is_remote
+from hpcsubmit.wdl.values import files_in
+
+# The files that one line of the inputs or of the WDL names, each once.
+Groups = dict[Origin | None, dict[str, None]]
+
+
+class Inputs:
+    def __init__(self, analysis: Analysis, jobs: Sequence[Job]) -> None:
+        given = analysis.given
+        # A job stands for all the shards that ask for the same, and knows the files of the first alone.
+        whole = {value.origin: list(files_in(given.data[name])) for name, value in given.values.items()}
+        self._absent = [
+            name
+            for root in analysis.roots
+            for name, declared in root.inputs.items()
+            if not (declared.expression or declared.type.optional or f"{root.name}.{name}" in given.values)
+        ]
+        self._of_job: dict[Job, Groups] = {}
+        for job in jobs:
+            groups = self._of_job[job] = {}
+            for file in job.call.files:
+                root = file.origin and file.origin.root
+                if root not in groups:
+                    groups[root] = dict.fromkeys(filter(None, whole.get(root, ())))
+                groups[root][file.path] = None
+
+    def check(self) -> Checks:
+        groups: Groups = {}
+        calls: dict[Origin | None, list[str]] = {}
+        for job, own in self._of_job.items():
+            for origin, paths in own.items():
+                groups.setdefault(origin, {}).update(paths)
+                calls.setdefault(origin, []).append(job.name)
+        readable: set[str] = set()
+        for origin, paths in groups.items():
+            readable.update(path for path in paths if os.access(path, os.R_OK))
+            yield from for_calls(calls[origin], _faults(origin, [path for path in paths if path not in readable]))
+        if readable:
+            yield passed("inputs", f"{count(len(readable), 'file')} can be read")
+        if self._absent:
+            yield unchecked("inputs", f"{listing(self._absent, 4)} must still be given, with -i or NAME=VALUE")
+
+    def sample(self, jobs: Sequence[Job]) -> list[str]:
+        """Files that lie together, by their names and by their real paths, are seen or hidden together."""
+        paths = dict.fromkeys(path for job in jobs for group in self._of_job[job].values() for path in group)
+        folders = {
+            (os.path.dirname(path), os.path.dirname(os.path.realpath(path))): path
+            for path in paths
+            if os.access(path, os.R_OK)
+        }
+        return list(folders.values())
+
+
+def _faults(origin: Origin | None, paths: list[str]) -> Checks:
+    subject, place = f"input {origin.name}" if origin else "inputs", origin and origin.place
+    if remote := [path for path in paths if is_remote(path)]:
+        yield unchecked(subject, f"{listing(remote, 2)} would have to be downloaded")
+    for exists, fault in ((False, "there is no file"), (True, "you may not read")):
+        if bad := [shown(path) for path in paths if not is_remote(path) and os.path.exists(path) == exists]:
+            yield failed(subject, "input-missing", f"{fault} {listing(bad, 3, 'or')}", "", place)

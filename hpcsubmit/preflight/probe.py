@@ -1,0 +1,105 @@
+"""A probe: the real job script of one environment, with probe.sh as its command."""
+
+from __future__ import annotations
+
+import copy
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from hpcsubmit.images.reference import short_name
+from hpcsubmit.jobs.job import Job
+from hpcsubmit.jobs.script import Environment, Single, binds_for, render
+from hpcsubmit.model.request import Placement
+from hpcsubmit.model.shell import quote
+from hpcsubmit.sites.setup import Setup
+from hpcsubmit.system.files import read_ends
+
+_MOST_BYTES = 1 << 16
+_TIMED_OUT = (124, 137)
+
+
+@dataclass(frozen=True)
+class _Probing(Single):
+    probe: bool = True  # environment.sh.j2 then notes its steps, and pulls nothing
+
+
+@dataclass
+class Probe:
+    setup: Setup
+    environment: Environment
+    placement: Placement
+    on_node: bool = False
+    jobs: list[Job] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)
+
+    @property
+    def tries_gpu(self) -> bool:
+        """A login node has none, and a site without the guard has none that nvidia-smi knows."""
+        return self.on_node and self.placement.gpus > 0 and self.setup.site.gpu.guard
+
+    @property
+    def label(self) -> str:
+        """What the command runs in; empty for the host."""
+        image, conda = self.environment.image, self.environment.conda
+        return short_name(image) if image else f"conda environment {conda}" if conda else ""
+
+    def within(self, subject: str) -> str:
+        return f"{subject} in {self.label}" if self.label else subject
+
+    def script(self, folder: Path) -> str:
+        wanted = [
+            f"inputs=({' '.join(map(quote, self.inputs))})",
+            f"nvcc={'yes' * self.environment.nvcc} gpu={'yes' * self.tries_gpu}",
+        ]
+        files = {"command": part("probe.sh"), "wanted": "\n".join([*wanted, ""]), "kernel.cu": part("kernel.cu")}
+        project = copy.copy(self.setup.project)
+        project.file = project.file.model_copy(update={"guard": self.tries_gpu, "monitor": False})
+        task = _Probing(folder, files, binds_for(self.inputs, folder) if self.environment.image else ())
+        return render(Setup(project, self.setup.site_file), self.placement, self.environment, task, "preflight")
+
+
+def part(name: str) -> str:
+    return Path(__file__).with_name(name).read_text()
+
+
+class Ending(NamedTuple):
+    """Of one command of trip.sh."""
+
+    status: int | None  # None: it did not start, or did not end
+    log: str
+
+    @classmethod
+    def read(cls, stem: Path) -> Ending:
+        status = read_ends(stem.with_suffix(".status"), 16).strip()
+        return cls(int(status) if status.isdecimal() else None, read_ends(stem.with_suffix(".log"), _MOST_BYTES))
+
+    @property
+    def hung(self) -> bool:
+        return self.status in _TIMED_OUT
+
+
+class Seen(NamedTuple):
+    """What a probe left in its folder."""
+
+    steps: list[str]
+    values: dict[str, str]
+    ending: Ending
+    stderr: str
+
+    @classmethod
+    def read(cls, folder: Path) -> Seen:
+        text = "\n".join(read_ends(folder / name, _MOST_BYTES) for name in (".seen", "stdout"))
+        pairs = re.findall(r"^([\w-]+)=(.*)", text, re.M)
+        steps = [value for name, value in pairs if name == "step"]
+        return cls(steps, dict(pairs), Ending.read(folder), read_ends(folder / "stderr", _MOST_BYTES))
+
+    def worked(self, name: str) -> bool:
+        return self.values.get(f"{name}-status") == "0"
+
+    @property
+    def failure(self) -> tuple[str, str] | None:
+        """The message and the rule with which the job script gave up."""
+        match = re.search(r"^hpcsubmit: (.*) \[([a-z-]+)\]$", self.stderr, re.M | re.S)
+        return (" ".join(match[1].split()), match[2]) if match else None

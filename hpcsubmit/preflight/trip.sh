@@ -1,0 +1,23 @@
+# shellcheck shell=bash disable=SC2154
+# The body of a job that runs probes one after another. The lines above it set `probes`, `seconds` and `dry_run`.
+echo "$HOSTNAME" >host
+
+# A job's own script has to find the module system.
+unset -f module ml
+unset HPCSUBMIT_GUARD
+
+# limited NAME COMMAND...
+# timeout starts a process group of its own, which the signal that cancels this job would miss.
+trap 'kill $! && wait; exit 1' TERM INT
+limited() {
+    timeout -k 2 "$seconds" "${@:2}" >"$1.log" 2>&1 &
+    wait $!
+    set -- "$1" $?
+    echo "$2" >"$1.status"
+    (($2 != 124 && $2 != 137))
+}
+
+# What hangs once will hang again.
+for ((n = 0; n < probes; n++)); do limited "$n" bash "$n.sh" || break; done
+((${#dry_run[@]} == 0)) || limited submit "${dry_run[@]}"
+exit 0

@@ -1,0 +1,147 @@
+"""`preflight`: a workflow's requests and environments, each tried once."""
+
+import os
+from collections.abc import Hashable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hpcsubmit.images.reference import is_path
+from hpcsubmit.images.store import pull
+from hpcsubmit.jobs.job import Job, Selection, catalog_for
+from hpcsubmit.jobs.script import Environment
+from hpcsubmit.jobs.single import first_shards
+from hpcsubmit.lint.run import lint_jobs
+from hpcsubmit.model.errors import HpcsubmitError
+from hpcsubmit.model.finding import Finding
+from hpcsubmit.model.request import Placement
+from hpcsubmit.model.words import count
+from hpcsubmit.preflight.checklist import Check, Checklist, Checks, failed, for_calls, passed, unchecked
+from hpcsubmit.preflight.cluster import Cluster
+from hpcsubmit.preflight.errand import HERE, Errand, scratch
+from hpcsubmit.preflight.inputs import Inputs
+from hpcsubmit.preflight.probe import Probe
+from hpcsubmit.request.programs import nvcc_use
+from hpcsubmit.system.files import RUNS_FOLDER, reason, shown
+from hpcsubmit.system.terminal import progress
+from hpcsubmit.wdl.analysis import Analysis
+
+WORKFLOW = "The workflow"
+
+
+@dataclass
+class Preflight:
+    selection: Selection
+    folder: Path | None
+    on_node: bool
+    timeout: float
+    max_wait: float
+
+    def run(self) -> Checklist:
+        selection, setup = self.selection, self.selection.setup
+        analysis = selection.analyse()
+        first_shards(selection, analysis)  # raises if no task runs
+        all_jobs = selection.jobs(analysis)
+        self.checklist = checklist = Checklist({WORKFLOW: []})
+        inputs, jobs = Inputs(analysis, all_jobs), self._placed(all_jobs)
+        checklist.add(WORKFLOW, inputs.check())
+        with ExitStack() as stack:
+            folder, writable = self._scratch(stack)
+            cluster = Cluster(setup, folder, self.timeout)
+            if cluster.client.scheduler.prefix:
+                requests: dict[Placement, list[str]] = {}
+                for job in jobs:
+                    requests.setdefault(replace(job.placement, changes=()), []).append(job.name)
+                checklist.add(cluster.title, cluster.check(requests))
+            on_node = self.on_node and cluster.answers and writable
+            if self.on_node and not on_node:
+                checklist.add(HERE, [unchecked("the nodes", "no job could be sent, so this machine was checked")])
+            errand = Errand(cluster, catalog_for(setup, Path(selection.file).parent))
+            groups = self._probes(jobs, inputs, on_node)
+            if on_node:
+                for heading, checks in errand.on_nodes(groups, self.max_wait):
+                    checklist.add(heading, checks)
+            else:
+                checklist.add(HERE, errand.here([probe for group in groups for probe in group]))
+                if gpu_calls := [job.name for job in jobs if job.placement.gpus and not self.on_node]:
+                    checklist.add(HERE, for_calls(gpu_calls, [unchecked("GPU", "--on-node checks it in a job")]))
+        checklist.sections[WORKFLOW][:0] = self._lint(all_jobs, analysis)
+        return checklist
+
+    def _placed(self, jobs: Sequence[Job]) -> list[Job]:
+        placed = []
+        for job in jobs:
+            try:
+                placed += [job] if job.placement else []
+            except HpcsubmitError:
+                gap = unchecked("some calls", "their requests are invalid or fit no queue, so they have no job script")
+                self.checklist.add(WORKFLOW, for_calls([job.name], [gap]))
+        return placed
+
+    def _scratch(self, stack: ExitStack) -> tuple[Path, bool]:
+        """A folder where runs will go, if one can be made there."""
+        work = Path(os.path.abspath(self.folder or RUNS_FOLDER))
+        try:
+            folder = stack.enter_context(scratch(next(path for path in (work, *work.parents) if os.path.exists(path))))
+        except OSError as error:
+            message = f"{shown(work)} cannot be written: {reason(error)}"
+            check = failed("work folder", "folder-not-writable", message, "name another with --dir")
+            self.checklist.add(WORKFLOW, [check])
+            return stack.enter_context(scratch()), False
+        self.checklist.add(WORKFLOW, [passed("work folder", f"{shown(work) or '.'} can be written")])
+        return folder, True
+
+    def _probes(self, jobs: Sequence[Job], inputs: Inputs, on_node: bool) -> list[list[Probe]]:
+        """One for each environment, grouped by the kind of node that it runs on."""
+        groups: dict[Hashable, dict[Environment, Probe]] = {}
+        for job in jobs:
+            placed, sketch = job.placement, job.call.sketch
+            environment = replace(Environment.of(job.request, sketch, job.setup), return_codes=(0,))
+            gaps = [
+                unchecked(f"{name} of {job.name}", why)
+                for name, why in job.request.unknowns(("container", "conda", "modules", "gpus")).items()
+            ]
+            if not gaps:
+                node = (placed.queue, placed.gpus > 0, placed.gpu_type, placed.constraint, placed.account)
+                group = groups.setdefault(node if on_node or placed.gpus else None, {})
+                group.setdefault(environment, Probe(job.setup, environment, placed, on_node)).jobs.append(job)
+            if not environment.nvcc and nvcc_use(sketch):
+                gaps.append(unchecked(f"nvcc for {job.name}", "the command finds it by its own means"))
+            self.checklist.add(WORKFLOW, for_calls([job.name], gaps))
+        probes = [probe for group in groups.values() for probe in group.values()]
+        for probe in probes:
+            probe.inputs = inputs.sample(probe.jobs)
+        unpulled = self._pull(probes) if self.selection.online else set()
+        kept = [[p for p in group.values() if p.environment.image not in unpulled] for group in groups.values()]
+        return [group for group in kept if group]
+
+    def _pull(self, probes: Sequence[Probe]) -> set[str]:
+        """Gives the images that could not be pulled."""
+        users: dict[str, list[Job]] = {}
+        for probe in probes:
+            if (image := probe.environment.image) and not is_path(image):
+                users.setdefault(image, []).extend(probe.jobs)
+        unpulled = set()
+        with progress() as update:
+            for done, (image, jobs) in enumerate(users.items()):
+                update(f"pulling {image}", done, len(users))
+                try:
+                    pull(image, self.selection.setup.site)
+                except HpcsubmitError as error:
+                    unpulled.add(image)
+                    origin = jobs[0].request.container.origin
+                    check = failed(image, "image-pull-failed", error.message, error.help, origin and origin.root.place)
+                    self.checklist.add(HERE, for_calls((job.name for job in jobs), [check]))
+        return unpulled
+
+    def _lint(self, jobs: Sequence[Job], analysis: Analysis) -> Checks:
+        """Lint's errors, less those that the cluster has shown at first hand."""
+        shown_live = {(finding.rule, call) for finding in self.checklist.verdict.findings for call in finding.calls}
+        findings: list[Finding] = lint_jobs(jobs, analysis.module).findings
+        errors = [finding for finding in findings if finding.severity == "error"]
+        for finding in errors:
+            known = finding.calls and all((finding.rule, call) in shown_live for call in finding.calls)
+            if not known:
+                yield Check("lint", finding.rule, finding)
+        if not errors:
+            yield passed("lint", f"no error; `hpcsubmit lint` shows {count(len(findings), 'warning')}" * bool(findings))
