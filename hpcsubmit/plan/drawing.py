@@ -50,7 +50,9 @@ def _over_time(plan: Plan, forecast: Forecast, schedule: Schedule) -> list[Chart
         series.append(Series("limit", block(0, schedule.elapsed, limit)))
         legend["limit"] = f"the allocation's {format_mib(limit)}"
     return [
-        charts.waterfall("Jobs", lanes, schedule.elapsed, {"critical": "on the critical path", "done": "other calls"}),
+        charts.waterfall(
+            "Jobs", lanes, schedule.elapsed, {"critical": "the critical path with no limits", "done": "other calls"}
+        ),
         charts.memory_over_time("Memory", series, schedule.elapsed, legend, charts.margin_for(lanes)),
     ]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -13,7 +12,7 @@ from hpcsubmit.model.errors import HpcsubmitError
 from hpcsubmit.plan.resources import Allocation, Resources
 from hpcsubmit.plan.simulation import Load, busy_seconds, critical_path, simulate
 from hpcsubmit.plan.sizing import enough
-from hpcsubmit.plan.workload import Demand, Workload
+from hpcsubmit.plan.workload import Workload
 from hpcsubmit.wdl.graph import Step
 
 DEFAULT_OVERHEAD = 10
@@ -80,17 +79,16 @@ class Forecast:
         self.chunkings = list(self._chunkings(workload, loads, node))
 
     def _chunkings(self, workload: Workload, loads: Mapping[Step, Load], node: Resources | None) -> Iterator[Chunking]:
-        shards: Counter[str] = Counter()
-        heaviest: dict[str, tuple[Demand, float]] = {}
-        for step, demand in sorted(workload.demands.items(), key=lambda each: each[1].size):
-            shards[demand.call] += step.count
-            seconds = max(loads[step].last_seconds, heaviest.get(demand.call, (demand, 0))[1])
-            heaviest[demand.call] = demand, seconds
-        for call, (demand, seconds) in heaviest.items():
-            if shards[call] >= WIDE_SHARDS and seconds < SHORT_SECONDS and call not in self.sources["nothing"]:
-                workers = max(1, min(shards[call], node.holds(demand.size))) if node else 1
+        steps_of: dict[str, list[Step]] = {}
+        for step, load in loads.items():
+            steps_of.setdefault(load.call, []).append(step)
+        for call, steps in steps_of.items():
+            shards, seconds = sum(step.count for step in steps), max(loads[step].last_seconds for step in steps)
+            if shards >= WIDE_SHARDS and seconds < SHORT_SECONDS and call not in self.sources["nothing"]:
+                demand = max((workload.demands[step] for step in steps), key=lambda demand: demand.size)
+                workers = max(1, min(shards, node.holds(demand.size))) if node else 1
                 packing = Packing(None, workers, None, seconds if call in self.sources["measured"] else None)
                 with suppress(HpcsubmitError):  # no queue takes such a job
-                    chunk, reasons = choose_chunk(demand.request, workload.setup.site, shards[call], packing)
+                    chunk, reasons = choose_chunk(demand.request, workload.setup.site, shards, packing)
                     if chunk > 1:
-                        yield Chunking(call, shards[call], chunk, workers, reasons)
+                        yield Chunking(call, shards, chunk, workers, reasons)

@@ -166,13 +166,14 @@ class _Simulation:
         self._release([step for step, blocked in self.blocked.items() if not blocked])
         self._start_what_fits()
         while self.running:
-            self.now = self.running[0][0]
+            self.now, freed = self.running[0][0], []
             while self.running and self.running[0][0] == self.now:
                 _, index, seats = heapq.heappop(self.running)
                 spell = self.spells[index]
                 for seat in seats:
                     self.nodes.add(seat, self.loads[spell.step].size, 1)
-                self._release(list(self._finish(spell.step, spell.width * spell.rounds)))
+                freed += self._finish(spell.step, spell.width * spell.rounds)
+            self._release(freed)
             self._start_what_fits()
         return Schedule(self.allocation, self.loads, self.spells, self.nodes.used)
 
@@ -188,14 +189,16 @@ class _Simulation:
                     yield follower
 
     def _release(self, steps: list[Step]) -> None:
+        calls = []
         for step in steps:
             allowed = (self.done[each] // (each.count // n) * (step.count // n) for each, n in step.after.items())
             if more := min(allowed, default=step.count) - self.ready[step]:
                 self.ready[step] += more
                 if step in self.loads:
-                    self.queue[step] = None
+                    calls.append(step)
                 else:
                     steps += self._finish(step, more)
+        self.queue |= dict.fromkeys(sorted(calls, key=lambda step: step.number))
 
     def _start_what_fits(self) -> None:
         passed, emptied = 0, []

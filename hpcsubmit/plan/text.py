@@ -99,6 +99,7 @@ def _basis(plan: Plan, forecast: Forecast) -> list[str]:
     overhead = f"{format_seconds(forecast.overhead)} of overhead for each job"
     if history := measured and plan.workload.history:
         lines = [f"Simulated with the times and peak memory measured in {history.folder}, and {overhead}."]
+        lines += ["Jobs pack as tightly only if they ask for no more: see `report --suggest`."]
         lines += [f"Not measured, so taken as requested: {_calls(plan, requested)}."] * bool(requested)
     else:
         lines = [f"Simulated with the requested memory and time limits, and {overhead}."]

@@ -73,7 +73,7 @@ class Workload:
 
     def demands_of(self, steps: Sequence[Step]) -> dict[Step, Demand]:
         found = {}
-        for step in steps:
+        for step in sorted(steps, key=lambda step: step.number):
             if step.call:
                 if (signature := step.call.signature) not in self._demands:
                     self._demands[signature] = self._demand(Job(step.call, self.setup))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from hpcsubmit.model.units import ceil_div, format_mib, format_seconds
 from hpcsubmit.report.curves import Point, peak, thinned
 
-WIDE, NARROW = 1040, 336
+WIDE, HALF, NARROW = 1040, 512, 336
 _LETTER, _LONGEST_LABEL = 6.6, 44
 _TOP, _RIGHT, _BOTTOM = 12, 28, 26
 _BAR, _TALLEST_LANE = 16, 112
@@ -141,8 +141,8 @@ def time_by_amount(
     title: str, elapsed: Mapping[int, float], text: Callable[[float], str], chosen: int, goal: float, goal_text: str
 ) -> Chart:
     """Amounts are on a logarithmic axis."""
-    chart = Chart(title, NARROW, 200, {"limit": goal_text, "chosen": f"enough: {text(chosen)}"})
-    x = _Scale(math.log(min(elapsed)), math.log(max(elapsed)), 72, NARROW - _RIGHT)
+    chart = Chart(title, HALF, 220, {"limit": goal_text, "chosen": f"enough: {text(chosen)}"})
+    x = _Scale(math.log(min(elapsed)), math.log(max(elapsed)), 72, HALF - _RIGHT)
     y = _Scale(0, 1.05 * max(goal, *elapsed.values()), chart.height - _BOTTOM, _TOP)
     ticks: list[tuple[float, str]] = []
     for amount in elapsed:

@@ -45,9 +45,12 @@ def page(summary: Summary) -> Page:
 
 def _timeline(summary: Summary) -> Iterator[Chart]:
     lanes: dict[str, list[Bar]] = {}
-    for task, (start, end) in summary.spans.items():
-        bar = Bar(start, end, _STYLES.get(task.state, "failed"), _tip(summary, task), task.submitted - summary.began)
-        lanes.setdefault(summary.short(task.call), []).append(bar)
+    for call, tasks in summary.calls.items():
+        for task in filter(summary.spans.__contains__, tasks):
+            style, queued = _STYLES.get(task.state, "failed"), task.submitted - summary.began
+            lanes.setdefault(summary.short(call), []).append(
+                Bar(*summary.spans[task], style, _tip(summary, task), queued)
+            )
     if lanes:
         yield charts.waterfall("Jobs", lanes, summary.elapsed, _LEGEND)
         series = [Series("asked", summary.asked), Series("used", summary.used)]

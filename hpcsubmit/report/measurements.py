@@ -85,9 +85,10 @@ def measure(run: Run) -> list[Measurement]:
 
 
 def by_call(measurements: Sequence[Measurement]) -> dict[str, list[Measurement]]:
-    calls: dict[str, list[Measurement]] = {}
-    for each in measurements:
-        calls.setdefault(each.call, []).append(each)
+    """Calls in the order of their first submission, and shards by their number."""
+    calls: dict[str, list[Measurement]] = {each.call: [] for each in measurements}
+    for each in sorted(measurements, key=lambda each: [int(number) for number in re.findall("[0-9]+", each.shard)]):
+        calls[each.call].append(each)
     return calls
 
 

@@ -24,8 +24,7 @@ def text(summary: Summary) -> str:
     if not summary.attempts:
         return as_text([[head]])
     parts: list[Part] = [[f"{head} in {format_seconds(summary.elapsed)}" if summary.spans else head], calls(summary)]
-    if len(summary.attempts) > len(summary.calls):
-        parts += shards(summary, MOST_SHARDS)
+    parts += shards(summary, MOST_SHARDS)
     lines = [f"Memory at its highest: {peak_text(summary)} in use, {format_mib(peak(summary.asked))} asked for."]
     lines = lines * (summary.peak_memory_mib is not None) + notes(summary)
     if suggested := suggestions(summary):
@@ -58,15 +57,16 @@ def calls(summary: Summary) -> Table:
 
 
 def shards(summary: Summary, most: int) -> list[Part]:
-    """Of too many: the slowest and the largest, then those that failed, then more large ones."""
-    tasks = summary.attempts
+    """Those that the table of calls does not tell all about. Of too many: the slowest, the largest, the failed."""
+    tasks = [task for each in summary.calls.values() for task in each if len(each) > 1 or task.state != "done"]
+    if not tasks:
+        return []
     by_memory = sorted(tasks, key=lambda task: (task.state != "failed", -(task.peak_memory_mib or 0)))
     extremes = [max(tasks, key=lambda task: task.seconds or 0), max(tasks, key=lambda task: task.peak_memory_mib or 0)]
     chosen = set(list(dict.fromkeys([*extremes, *by_memory]))[:most])
     rows = [
         [name_of(summary, task), "" if task.state == "done" else outcome_of(task), *_cells(Figures.of([task]))]
-        for each in summary.calls.values()
-        for task in each
+        for task in tasks
         if task in chosen
     ]
     rest = f"These are the slowest, the failed and the largest of {len(tasks):,}; --format json has them all."

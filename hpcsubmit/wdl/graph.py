@@ -30,6 +30,7 @@ class Step:
     # Each step waited for, with the number of shards that the two go through side by side: 1 for "all of it".
     after: dict[Step, int] = field(default_factory=dict)
     inside: frozenset[OpenCondition] = frozenset()
+    number: int = 0  # calls are numbered in the order in which they are written
 
 
 @dataclass(eq=False)
@@ -79,7 +80,10 @@ class Graph:
         self._widths, self._shards = widths, shards
         self._steps = [Step(1)]
         self._unlinked: list[tuple[_Body, Statement, Step]] = []
-        self._enter(_Body(block, 1, 1, self._steps[0], frozenset()))
+        top = self._enter(_Body(block, 1, 1, self._steps[0], frozenset()))
+        for position, part in block.parts.items():
+            if isinstance(part, Call) and position not in top.steps:  # a task with no workflow
+                self._new_step(top, {}, part)
         while self._unlinked:  # a declaration gets a step only once something uses it
             self._link(*self._unlinked.pop())
         try:
@@ -99,7 +103,7 @@ class Graph:
                     for earlier, also_shared in stands_for[source].items():
                         after[earlier] = min(shared, also_shared, after.get(earlier, shared))
                 if step.call or len(after) > 1:
-                    kept.append(Step(step.count, step.call, after))
+                    kept.append(Step(step.count, step.call, after, step.inside, step.number))
                     after = {kept[-1]: step.count}
             stands_for[step] = after
         return kept
@@ -122,7 +126,7 @@ class Graph:
         return [each for each in self.open_conditions if each in entered and each in left]
 
     def _new_step(self, body: _Body, after: dict[Step, int], call: Call | None = None) -> Step:
-        self._steps.append(Step(body.count, call, after, body.inside))
+        self._steps.append(Step(body.count, call, after, body.inside, len(self._steps)))
         return self._steps[-1]
 
     def _enter(self, body: _Body) -> _Body:

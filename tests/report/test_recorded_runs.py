@@ -1,0 +1,217 @@
+"""`report` and `plan --from` on run folders whose figures are chosen, so that every result is known."""
+
+import os
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from hpcsubmit.jobs import folder as work
+from hpcsubmit.jobs.journal import Ending, Run
+from hpcsubmit.jobs.usage import Sample, Summary, iso_time, log_line, start_line
+from hpcsubmit.model.request import Placement
+from hpcsubmit.report import curves
+from hpcsubmit.report.measurements import longest_seconds
+from hpcsubmit.request.project import Project
+from hpcsubmit.sites.setup import Setup
+
+BEGAN = 1_700_000_000
+FLOW = """version 1.0
+workflow flow {
+  call job as cut
+  scatter (part in cut.parts) { call job as map }
+  call job as join { input: after = map.parts }
+}
+task job {
+  input { Array[Array[String]] after = [] }
+  command <<< >>>
+  runtime { memory: "8 GiB"  time: "4h" }
+  output { Array[String] parts = read_lines(stdout()) }
+}
+"""
+
+
+class Recording:
+    def __init__(self, name="flow"):
+        self.run = Run.create(Path("run"), Setup.load(Path(), scheduler="local"), kind="workflow", name=name)
+
+    def add(self, call, shard="", start=10, seconds=100, memory=(1000,), cores=1.0, cause="ok", gpu=None, **asked):
+        """A task that waited 10 seconds, and held each amount of `memory` for an equal time."""
+        run, name, key = self.run, f"job-{len(self.run.batches)}", f"call-x{'-' * bool(shard)}{shard}/{hash(call)}"
+        asked = Placement(**{"cpu": 1, "memory_mib": 8192, "time_minutes": 240} | asked)
+        start, folder = BEGAN + start, run.folder / key
+        if key in run.attempts:
+            folder.rename(work.attempt_folder(folder, len(run.attempts[key])))
+        details = {"asked": asked, "job": asked, "return_codes": [0], "time": start - 10}
+        run.record("submitting", name=name, call=call, tasks=[key], **details)
+        run.record("ended", tasks={key: Ending(cause, 0 if cause == "ok" else None)})
+        folder.mkdir(parents=True)
+        moments = [seconds * n / len(memory) for n in range(len(memory))] + [seconds]
+        records = [Sample(at, mib, cores, 1) for at, mib in zip(moments, [*memory, memory[-1]], strict=True)]
+        files = {work.STARTED: start}
+        if cause == "ok":
+            ends = iso_time(start), iso_time(start + seconds), seconds
+            records.append(Summary(*ends, max(memory), cores, cores, cores * seconds, *gpu or (None, None), 0, None))
+            files["rc"] = start + seconds
+        (folder / work.USAGE).write_text(start_line(iso_time(start)) + "".join(map(log_line, records)))
+        for file, moment in files.items():
+            (folder / file).write_text("0\n")
+            os.utime(folder / file, (moment, moment))
+        return folder
+
+
+@pytest.fixture
+def report(hpcsubmit):
+    return lambda: hpcsubmit("report", "run", "--format", "json").json
+
+
+def test_asked_against_used(report, hpcsubmit):
+    Recording().add("flow.train", seconds=600, memory=(100, 3000), cores=2, cpu=8, gpus=1, gpu=(5120, 40))
+    assert report()["tasks"][0] | {"folder": ""} == {
+        "call": "flow.train", "shard": None, "attempt": 1, "folder": "", "state": "done", "cause": "ok",
+        "source": "monitor", "start": "2023-11-14T22:13:30.000Z",
+        "asked_cpu": 8, "asked_memory_mib": 8192, "asked_time_minutes": 240, "asked_gpus": 1,
+        "peak_memory_mib": 3000, "seconds": 600, "cpu_efficiency": 0.25, "gpu_percent": 40,
+        "peak_gpu_memory_mib": 5120, "wait_seconds": 10, "lower_bound": False,
+    }  # fmt: skip
+    row = " ".join(hpcsubmit("report", "run").out.splitlines()[3].split())
+    assert row == "train 1 2.93 GiB 8 GiB 10m 4h 8 25% 1 40% 5 GiB 10s"
+
+
+def test_the_peak_is_of_what_was_held_at_the_same_moment(report):
+    run = Recording()
+    run.add("flow.map", "0", memory=(4000, 100))
+    run.add("flow.map", "1", memory=(200, 3000))
+    run.add("flow.join", start=110, memory=(4100,))
+    result = report()
+    assert (result["peak_memory_mib"], result["peak_bound"]) == (4200, "exact")
+    assert (result["peak_asked_memory_mib"], result["elapsed_seconds"]) == (2 * 8192, 210)
+    assert longest_seconds(Path("run")) == 100
+
+
+def test_a_task_with_no_log_makes_the_peak_a_lower_bound(report, hpcsubmit):
+    run = Recording()
+    run.add("flow.map", "0")
+    (run.add("flow.map", "1") / work.USAGE).write_bytes(b"\xff{ damaged")
+    assert (report()["peak_bound"], report()["tasks"][1]["seconds"]) == ("at least", 100)
+    assert "No memory was measured for 1 task" in hpcsubmit("report", "run").out
+
+
+@pytest.mark.parametrize(
+    ("attempts", "expected"),
+    [
+        (
+            [{"memory": (1000,), "seconds": 1800, "cpu": 8, "cores": 1.5}],
+            {"cpu": 2, "memory": "1280 MiB", "time": "45m"},
+        ),
+        ([{"memory": (6000,), "seconds": 9000}], {}),  # near enough
+        ([{"memory": (8000,), "seconds": 14000}], {"memory": "10 GiB", "time": "6h"}),  # too near
+        ([{"memory": (5,), "seconds": 1, "cpu": 8, "cores": 0}], {"memory": "256 MiB", "time": "10m"}),
+        ([{"memory": (50,), "cause": "exit"}], {}),  # it may have stopped before it needed more
+        ([{"memory": (3000,), "cause": "memory"}], {"memory": "16 GiB"}),
+        ([{"memory": (50,), "seconds": 14400, "cause": "time"}], {"time": "8h"}),
+        (
+            [{"cause": "memory"}, {"memory": (9000,), "memory_mib": 16384, "start": 200, "seconds": 9000}],
+            {"memory": "11 GiB"},
+        ),
+    ],
+)
+def test_suggestions_are_accepted_by_the_project_file(report, hpcsubmit, attempts, expected):
+    run = Recording()
+    for attempt in attempts:
+        run.add("flow.cut", **attempt)
+    assert report()["calls"][0]["suggested"] == expected
+    Path("hpcsubmit.toml").write_text('time_unit = "hours"' + hpcsubmit("report", "run", "--suggest").out)
+    layers = Project.load(None, Path()).overrides("flow.cut")
+    assert {key: each.value for layer in layers for key, each in layer.items()} == expected
+
+
+def test_a_killed_task_is_marked_and_its_retry_replaces_it(report, hpcsubmit):
+    run = Recording()
+    run.add("flow.map", "3", memory=(3072,), cause="memory")
+    assert ">3 GiB" in hpcsubmit("report", "run").out
+    assert "has no finished task" in hpcsubmit("submit", "any.wdl", "--from", "run", expect=2).err
+    run.add("flow.map", "3", start=200, memory=(9000,), memory_mib=16384)
+    result = report()
+    assert [(task["attempt"], task["lower_bound"]) for task in result["tasks"]] == [(1, True), (2, False)]
+    assert (result["calls"][0]["shards"], result["calls"][0]["lower_bound"], result["counts"]["failed"]) == (
+        1,
+        False,
+        0,
+    )
+
+
+def test_many_shards_stay_short_and_show_what_matters(hpcsubmit, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+    run = Recording()
+    for n in range(1000):
+        special = {77: {"seconds": 999, "memory": (1,)}, 88: {"cause": "exit", "memory": (1,)}}.get(n, {})
+        run.add("flow.map", str(n), **{"start": 10 + n, "memory": (100 + n,)} | special)
+    out = hpcsubmit("report", "run", "--html", "run.html").out
+    assert len(out.splitlines()) < 30
+    assert all(f"map {n} " in out for n in (77, 88, 999))
+    assert 'rect class="failed"' in Path("run.html").read_text()
+    assert Path("run.html").stat().st_size < 300_000
+
+
+def test_names_stay_text(hpcsubmit):
+    name = '</title><script>"\x1b[2J&'
+    Recording(name).add(name)
+    assert "\x1b" not in hpcsubmit("report", "run", "--html", "run.html").out
+    text = Path("run.html").read_text()
+    page = ElementTree.fromstring(text[text.index("<body>") : text.index("</html>")])
+    assert len(list(page.iter("svg"))) == 3
+    assert "<script" not in text
+
+
+def test_a_run_with_nothing_to_measure(hpcsubmit):
+    assert "is not a run folder" in hpcsubmit("report", ".", expect=2).err
+    run = Recording()
+    assert hpcsubmit("report", "run", "--html", "run.html").out == "flow: no jobs yet\n"
+    for path in run.add("flow.cut", cause="refused").iterdir():
+        path.unlink()
+    assert "refused" in hpcsubmit("report", "run", "--html", "run.html").out
+    assert hpcsubmit("report", "run", "--suggest").out == ""
+
+
+def test_a_thinned_curve_keeps_its_peak_and_its_end():
+    curve = [(float(n), 900.0 if n == 4321 else n % 7) for n in range(10_000)]
+    thin = curves.thinned(curve, 50)
+    assert (len(thin), curves.peak(thin), thin[-1]) == (100, 900, curve[-1])
+
+
+@pytest.fixture
+def planned(hpcsubmit):
+    Path("flow.wdl").write_text(FLOW)
+    return lambda *words, **how: hpcsubmit("plan", "flow.wdl", "--from", "run", *words, **how)
+
+
+def test_a_plan_takes_times_memory_widths_and_overhead_from_a_run(planned):
+    run = Recording()
+    run.add("flow.cut", seconds=50)
+    for shard, seconds in enumerate([100, 100, 400]):
+        run.add("flow.map", str(shard), start=75, seconds=seconds, memory=(2000,))
+    run.add("flow.join", start=490, seconds=20)
+    result = planned("--format", "json").json
+    assert (result["peak"]["memory_mib"], result["unknown"]) == (3 * 8192, [])
+    simulation = result["simulation"]
+    assert simulation["overhead_seconds"] == 15
+    assert simulation["unlimited"]["peak"]["memory_mib"] == 6000
+    assert simulation["unlimited"]["elapsed_seconds"] == 50 + 400 + 20 + 3 * 15
+    assert "taken from run as map=3" in planned().out
+    wider = planned("--width", "map=11", "--cpus", 1, "--overhead", 0, "--format", "json").json
+    assert wider["simulation"]["given"]["elapsed_seconds"] == 50 + 10 * 100 + 400 + 20
+
+
+def test_a_plan_says_what_the_run_did_not_measure(planned):
+    Recording().add("flow.cut", memory=(9000,), memory_mib=16384)
+    assert "Not measured, so taken as requested: map and join." in planned().out
+    assert planned("--format", "json").json["peak"]["memory_mib"] == 9000
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("other", "is a run of other, not of flow"), ("flow", "has run none of the calls")]
+)
+def test_a_run_of_another_workflow_is_refused(planned, name, message):
+    Recording(name).add(f"{name}.stranger")
+    assert message in planned(expect=2).err
