@@ -110,6 +110,13 @@ def apptainer(images, monkeypatch):
 
 
 @pytest.fixture
+def engines():
+    """The folder of the environments that hold Cromwell and Caper."""
+    need(all((TESTBED / f"envs/{name}/bin/{name}").exists() for name in ("cromwell", "caper")), "Cromwell and Caper")
+    return TESTBED / "envs"
+
+
+@pytest.fixture
 def testbed_site(request, images, tmp_path):
     """Write site.toml for the testbed's "slurm" or "sge", or for "local", with Apptainer's module and a cache."""
 

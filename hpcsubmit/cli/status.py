@@ -6,7 +6,9 @@ from pathlib import Path
 import click
 
 from hpcsubmit.cli import options
+from hpcsubmit.model.errors import HpcsubmitError
 from hpcsubmit.runs.status import Status
+from hpcsubmit.system.files import shown
 from hpcsubmit.system.terminal import say
 
 
@@ -15,6 +17,8 @@ from hpcsubmit.system.terminal import say
 @options.formats()
 def command(run: Path, format: str) -> None:
     """Show how a run is doing. Exits 1 if a job has failed.
+
+    When the last job of `submit` has ended, its outputs are gathered into results.jsonl.
 
     \b
     Examples:
@@ -28,4 +32,9 @@ def command(run: Path, format: str) -> None:
         options.print_json(status.data())
     else:
         print(status.text())
+    try:
+        if results := status.gather_results():
+            say(f"the results are in {shown(results)}")
+    except (HpcsubmitError, OSError) as error:
+        say(f"the results were not gathered: {error}", "warning")
     sys.exit(int(status.failed))

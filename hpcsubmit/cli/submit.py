@@ -10,6 +10,8 @@ import click
 from hpcsubmit.cli import options
 from hpcsubmit.jobs.job import Selection
 from hpcsubmit.jobs.packing import Packing
+from hpcsubmit.model.errors import HpcsubmitError
+from hpcsubmit.runs.results import gather
 from hpcsubmit.runs.submit import Submit
 from hpcsubmit.system.files import shown
 from hpcsubmit.system.terminal import say
@@ -76,15 +78,14 @@ def command(
     if not wait:
         print(shown(run.folder))
         return
-    results = submit.results(run)
+    results = gather(run, submit.rows)
     if submit.sheet or results[0]["outputs"] is not None:
         print(json.dumps(results if submit.sheet else results[0]["outputs"], indent=2))
     if failed := [result for result in results if result["state"] != "done"]:
         from hpcsubmit.diagnose.verdict import explain_failure
 
         explain_failure(run.folder)
-        say(
-            f"{len(failed):,} of {len(results):,} failed; the first, {shown(failed[0]['folder'])}: {failed[0]['error']}",
-            "error",
+        first = f"{shown(failed[0]['folder'])}: {failed[0]['error']}"
+        raise HpcsubmitError(
+            f"{len(failed):,} of {len(results):,} failed; the first, {first}" if submit.sheet else first
         )
-        sys.exit(1)

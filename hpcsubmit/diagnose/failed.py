@@ -8,17 +8,20 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from hpcsubmit import schedulers
-from hpcsubmit.engines.hook import call_name
+from hpcsubmit.engines.hook import FOLDER, call_name
 from hpcsubmit.jobs import folder as work
 from hpcsubmit.jobs.journal import Run
 from hpcsubmit.jobs.tracker import Tracker
+from hpcsubmit.model.errors import InputError
 from hpcsubmit.model.units import exact_mib, format_minutes
 from hpcsubmit.request.commands import invocations
 from hpcsubmit.schedulers.client import Client
-from hpcsubmit.system.files import RUN_FILE, read_ends
+from hpcsubmit.system.files import RUN_FILE, read_bytes, read_ends
 
 _HEAD = 1 << 18
 # Folders that hold a task's data, and no further calls.
@@ -36,6 +39,7 @@ class Evidence:
     exit_code: int | None = None
     succeeded: bool = False
     over: bool = True  # False: it may still be running
+    may_accept: bool = False  # the task may count its exit code as a success
     cause: str = ""  # as the tracker or the scheduler's accounting has it
     detail: str = ""
     gpus: int | None = None  # that were submitted
@@ -120,10 +124,16 @@ def _of_cromwell(folder: Path) -> Evidence:
     name = call_name(str(folder.absolute()))
     names = ("stderr", "stderr.submit", "stdout", "stdout.submit", "stderr.background", "stderr.check")
     evidence = Evidence(name, execution, [execution / each for each in names], code, code == 0, code is not None)
-    if (folder / "hpcsubmit" / RUN_FILE).exists():
-        for ours in _ours(Run.load(folder / "hpcsubmit")):
+    if code:
+        # A task may accept other codes than 0, and only the engine's metadata says so.
+        done = next(filter(None, map(_call_states, folder.absolute().parents)), {}).get(
+            _call_key(str(folder.absolute()))
+        )
+        evidence.succeeded, evidence.may_accept = done == "Done", done is None
+    if (folder / FOLDER / RUN_FILE).exists():
+        for ours in _ours(Run.load(folder / FOLDER)):
             ours.logs[:0], ours.folder = evidence.logs, execution
-            ours.succeeded, ours.exit_code = code == 0, code
+            ours.succeeded, ours.exit_code, ours.may_accept = evidence.succeeded, code, evidence.may_accept
             ours.cause = "" if ours.cause == "ok" else ours.cause
             return ours
     submit = read_ends(execution / "script.submit", _HEAD)
@@ -135,6 +145,26 @@ def _of_cromwell(folder: Path) -> Evidence:
         evidence.job = None
         evidence.over |= bool(read_ends(execution / "stderr.submit", 2000).strip()) and not job_id
     return evidence
+
+
+@cache
+def _call_states(folder: Path) -> dict[str, str]:
+    """From the metadata.json that Caper leaves in a workflow's folder, and Cromwell does with -m."""
+    states = {}
+
+    def note(entry: dict[str, Any]) -> None:
+        if isinstance(entry.get("callRoot"), str) and "executionStatus" in entry:
+            states[_call_key(entry["callRoot"])] = entry["executionStatus"]
+
+    with suppress(InputError, ValueError, RecursionError):
+        json.loads(read_bytes(folder / "metadata.json"), object_hook=note)
+    return states
+
+
+def _call_key(path: str) -> str:
+    """From the workflow's id on, which survives a move."""
+    head, call, rest = path.partition("/call-")
+    return os.path.basename(head) + call + rest
 
 
 def _of_miniwdl(folder: Path, call: str = "") -> Evidence:
@@ -156,9 +186,7 @@ def _of_miniwdl(folder: Path, call: str = "") -> Evidence:
             evidence.detail = str(error.get("message") or error.get("error") or "").removeprefix("hpcsubmit: ")
     if lines := re.findall(r"Slurm invocation: (.*)", read_ends(folder / "task.log", _HEAD)):
         _read_submission(evidence, lines[-1], "")
-        job_id = next(
-            filter(None, (re.match(r"\d+(?=;|\s)", read_ends(log, 200)) for log in last("*singularity*.log.txt"))), None
-        )
+        job_id = re.match(r"\d+(?=;|\s)", "".join(read_ends(log, 200) for log in last("*singularity*.log.txt")))
         evidence.job = ("slurm", job_id[0]) if job_id else None
     return evidence
 
@@ -171,13 +199,10 @@ def _read_submission(evidence: Evidence, submit: str, job_script: str) -> None:
             words = [word.text for word in invocation.words[1:]]
             evidence.gpus = max(schedulers.get(name).read(words).gpus for name in dialects)
             # It may be asked for in a form that is not read here: in a directive, or through a variable.
-            if not evidence.gpus and re.search(
-                r"gres|gpus?[=:]|-gpu\b|-G\b|\s\$", f"{invocation.line} {job_script}".replace("$HOME", "")
-            ):
+            said = f"{invocation.line} {job_script}".replace("$HOME", "")
+            if not evidence.gpus and re.search(r"gres|gpus?[=:]|-gpu\b|-G\b|\s\$", said):
                 evidence.gpus = None
-            evidence.job = (
-                ("sge" if "-terse" in words else dialects[-1] if "ppn=" in submit else dialects[len(dialects) > 1]),
-                "",
-            )
+            qsub = "sge" if "-terse" in words else "torque" if "ppn=" in submit else "pbs"
+            evidence.job = dialects[0] if len(dialects) == 1 else qsub, ""
     if re.search(r"\b(singularity|apptainer)\b.* (exec|run) ", text):
         evidence.gpu_passed = bool(re.search(r"--nv\b|--rocm\b|_NV=", text))

@@ -73,10 +73,8 @@ def _ask_accounting(jobs: list[Evidence]) -> None:
             job = by_id[record.id]
             # Ids come round again, and a folder may have been copied from another cluster.
             written = max((log.stat().st_mtime for log in job.logs if log.exists()), default=0)
-            if (
-                record.outcome != "running"
-                and (record.submitted or 0) - 300 <= written <= (record.ended or written) + 3600
-            ):
+            same_job = (record.submitted or 0) - 300 <= written <= (record.ended or written) + 3600
+            if same_job and record.outcome != "running":
                 job.over, job.cause = True, record.outcome if record.outcome in _RULES else ""
 
 
@@ -84,11 +82,8 @@ def _judged(job: Evidence) -> Iterator[Finding | Unchecked]:
     seen = best_sighting(job.logs)
     if not job.over and not (seen and (_FINAL.search(seen.place.text) or seen.signature.rule in _RULES.values())):
         reason = "it may be running, or the scheduler killed it"
-        yield Unchecked(
-            "jobs with no exit code",
-            reason + (f"; its log says: {seen.place.text.strip()}" if seen else ""),
-            (job.call,),
-        )
+        reason += f"; its log says: {seen.place.text.strip()}" if seen else ""
+        yield Unchecked("jobs with no exit code", reason, (job.call,))
         return
     if job.cause in _RULES and (not seen or (job.cause != "cancelled" and seen.signature.rule != _RULES[job.cause])):
         seen = Sighting(signature_of(_RULES[job.cause]), Place(shown(job.folder)))
@@ -102,11 +97,8 @@ def _known(job: Evidence, seen: Sighting) -> Finding:
         rule, message = "gpu-not-requested", "the program needs a GPU, and the job was submitted without one"
         help = "ask for one in the spelling that the engine reads; `hpcsubmit lint --engine` shows which"
     elif seen.signature.gpu and job.gpu_passed is False:
-        rule, message, help = (
-            "gpu-not-passed",
-            "the job has a GPU, and its container was started without --nv",
-            "add --nv",
-        )
+        rule, message = "gpu-not-passed", "the job has a GPU, and its container was started without --nv"
+        help = "add --nv where the engine starts the container"
     elif rule in ("out-of-memory", "time-limit") and job.asked:
         message += f" ({job.asked})"
     # What follows a signature often names the thing that is missing.
@@ -115,29 +107,17 @@ def _known(job: Evidence, seen: Sighting) -> Finding:
 
 
 def _unknown(job: Evidence) -> Finding:
-    code, lines = job.exit_code, read_ends(job.logs[0], 4000).strip().splitlines() if job.logs else []
     if job.detail:
-        rule = "submission-refused" if job.cause == "refused" else "unknown-failure"
-        seen = signature_in(job.detail)
-        return Finding(
-            seen.rule if seen else rule,
-            "error",
-            job.detail,
-            Place(shown(job.folder)),
-            seen.help if seen else "",
-            cause=job.detail,
-        )
-    ended = "ended with no exit code" if code is None else f"exited with {code}"
+        rule, help = "submission-refused" if job.cause == "refused" else "unknown-failure", ""
+        if seen := signature_in(job.detail):
+            rule, help = seen.rule, seen.help
+        return Finding(rule, "error", job.detail, Place(shown(job.folder)), help, cause=job.detail)
+    code, lines = job.exit_code, read_ends(job.logs[0], 4000).strip().splitlines() if job.logs else []
+    message = f"the job {'ended with no exit code' if code is None else f'exited with {code}'}; the cause is not known"
     place = Place(shown(job.logs[0] if lines else job.folder))
     related = (Related(place, f"its last line is: {lines[-1].strip()[:200]}"),) if lines else ()
     help = "the scheduler may have killed it" if code is None else _EXIT_HINTS.get(code, "read the task's stderr")
+    if job.may_accept and code not in _EXIT_HINTS:
+        help += f"; if its continueOnReturnCode allows {code}, it has not failed"
     cause = f"{job.call} {code} {re.sub(r'[0-9]+', '', lines[-1]) if lines else ''}"
-    return Finding(
-        "unknown-failure",
-        "error",
-        f"the job {ended}, and the cause is not known",
-        place,
-        help,
-        related=related,
-        cause=cause,
-    )
+    return Finding("unknown-failure", "error", message, place, help, related=related, cause=cause)

@@ -8,7 +8,7 @@ import sys
 from typing import Any
 
 from hpcsubmit.engines.caper import BACKENDS, backend_for
-from hpcsubmit.engines.hook import NO_MEMORY
+from hpcsubmit.engines.hook import NO_MEMORY, USUAL_QUEUE
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.sites.setup import Setup
 
@@ -33,24 +33,23 @@ def _word(text: str) -> str:
     """One shell word that WDL and HOCON both leave alone."""
     if re.fullmatch(r"[\w@+=:,./-]+", text, re.A):
         return text
-    return (
-        "$'"
-        + "".join(chr(b) if re.match(r"[\w ./-]", chr(b), re.A) else f"\\x{b:02x}" for b in os.fsencode(text))
-        + "'"
-    )
+    escaped = "".join(chr(b) if re.match(r"[\w ./-]", chr(b), re.A) else f"\\x{b:02x}" for b in os.fsencode(text))
+    return f"$'{escaped}'"
 
 
-def _backend(setup: Setup, more_attributes: tuple[str, ...] = ()) -> dict[str, Any]:
+def _backend(setup: Setup, more_attributes: tuple[str, ...] = (), usual_queue: str = "") -> dict[str, Any]:
     keys = [key for key in setup.project.dialect.keys if key not in ("cpu", "memory", *_UNDECLARED)]
+    # Cromwell refuses a task that lacks one of these two, unless it has a default.
+    cpu = setup.request("", []).cpu.value
+    declared = {"cpu": f"Int cpu = {cpu}", "memory_mb": f"Float memory_mb = {NO_MEMORY}"}
     # A String takes a number or a Boolean too.
-    declared = {"cpu": "Int? cpu", "memory_mb": f"Float memory_mb = {NO_MEMORY}"}
     declared |= {key: f"String? {key}" for key in (*keys, *more_attributes)}
     hook = f"{_word(sys.executable)} -P -m hpcsubmit hook"
     options = " ".join(f"--{name} {_word(value)}" for name, value in _choices(setup).items())
 
     def submit(*provided: str) -> str:
         # In a quoted here-document, no value means anything to the shell.
-        fields = [f"{name}=${{{name}}}" for name in (*provided, *declared)]
+        fields = [f"{USUAL_QUEUE if name == usual_queue else name}=${{{name}}}" for name in (*provided, *declared)]
         return "\n".join(["", f"{hook} submit {options} <<'HPCSUBMIT_END'", *fields, "HPCSUBMIT_END", ""])
 
     kill = f"{hook} kill '${{job_id}}'"
@@ -99,11 +98,13 @@ def for_caper(setup: Setup) -> str:
         raise InputError(
             "Caper needs a cluster", help="give --site or --scheduler; `hpcsubmit run` works on one machine"
         )
-    config = _backend(setup, ("environment", "singularity_bindpath", *BACKENDS[name][1]))
+    own = BACKENDS[name][1]
+    queue = next(key for key in own if key.endswith(("_partition", "_queue")))
+    config = _backend(setup, ("environment", "singularity_bindpath", *own), queue)
     return _hocon(f"caper run ... --backend {name} --backend-file FILE", {"providers": {name: {"config": config}}})
 
 
-def for_miniwdl(setup: Setup, cache: str = "~/.cache/miniwdl", run: str = "") -> str:
+def for_miniwdl(setup: Setup, cache: str = "~/.cache/miniwdl") -> str:
     parser = configparser.ConfigParser()
     sections = {
         "scheduler": {
@@ -115,7 +116,7 @@ def for_miniwdl(setup: Setup, cache: str = "~/.cache/miniwdl", run: str = "") ->
         "task_runtime": {"defaults": "{}"},
         "file_io": {"allow_any_input": "true"},
         "call_cache": {"put": "true", "get": "true", "dir": cache},
-        "hpcsubmit": {"run": run} if run else _choices(setup),
+        "hpcsubmit": _choices(setup),
     }
     parser.read_dict({name: {k: v.replace("%", "%%") for k, v in keys.items()} for name, keys in sections.items()})
     parser.write(text := io.StringIO())

@@ -6,30 +6,35 @@ import os
 import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote as escape
 from urllib.parse import unquote
 
+from hpcsubmit.engines.attributes import plain_layer
 from hpcsubmit.jobs.dispatch import Dispatcher, Task
 from hpcsubmit.jobs.journal import Run
 from hpcsubmit.jobs.script import Environment, binds_for, departures
 from hpcsubmit.jobs.tracker import Tracker
 from hpcsubmit.model.errors import HpcsubmitError, InputError
-from hpcsubmit.model.request import Attribute
+from hpcsubmit.model.request import Request
 from hpcsubmit.model.shell import quote
-from hpcsubmit.model.source import Origin, Source
 from hpcsubmit.schedulers.client import Client
+from hpcsubmit.sites.placement import PlacementError
 from hpcsubmit.sites.setup import Setup
-from hpcsubmit.system.files import RUN_FILE, write_atomically
+from hpcsubmit.system.files import RUN_FILE, read_ends, write_atomically
 
 # Cromwell refuses a task with no memory unless the attribute has a default. This one, in MB, stands for "none".
 NO_MEMORY = 0.125
 # The exit code that Cromwell gives a job that has vanished.
 VANISHED = 79
-# Caper's own attributes, and the keys that they stand for.
-CAPER_KEYS = {"sge_queue": "queue", "pbs_queue": "queue", "lsf_queue": "queue"}
+# Caper gives every job the one queue in its settings. It arrives under this name, and is used where it suits the job.
+USUAL_QUEUE = "usual_queue"
+# Cromwell retries as soon as it sees an exit code, which is before the scheduler says why the job ended.
+_SETTLING_SECONDS = 20
 
-_FOLDER = "hpcsubmit"
+FOLDER = "hpcsubmit"  # a run folder of one task, in the call's
+_TASK = "job"
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
@@ -50,27 +55,21 @@ def submit(fields: dict[str, str], setup: Setup, tell: Callable[[str], None]) ->
     """Returns the handle that `is_alive` and `kill` take: the job's id and its folder."""
     if not fields.keys() >= {"cwd", "script"}:
         raise InputError("the hook reads cwd=... and script=... from its input", help="see `hpcsubmit engine cromwell`")
-    folder, script = Path(fields["cwd"]), Path(fields["script"])
-    call, setup = call_name(fields["cwd"]), _with_caper_settings(setup, fields)
-    request = setup.request(call, [_attributes(fields)])
-    for note in departures(setup, request, setup.place(request, call)):
-        tell(f"{call}: {note}")
-    if inside := fields.get("docker_cwd"):
-        _use_host_paths(script, inside, str(folder))
-    environment = Environment.of(request, script.read_text(errors="replace"), setup)
-    inputs = [
-        os.path.join(top, name) for top, folders, files in os.walk(folder / "inputs") for name in (*folders, *files)
-    ]
-    extra = [Path(path) for path in fields.get("singularity_bindpath", "").split(",") if path.startswith("/")]
-    binds = binds_for(filter(os.path.islink, inputs), folder, *extra) if environment.image else []
-    # Cromwell's script writes the task's own rc, and Cromwell judges it.
-    task = Task("job", call, request, environment, f"exec bash {quote(script)}\n", binds)
-    existing = (folder / _FOLDER / RUN_FILE).exists()
-    run = (
-        Run.load(folder / _FOLDER)
-        if existing
-        else Run.create(folder / _FOLDER, setup, kind="cromwell", name=call, script=str(script))
-    )
+    try:
+        return _submit(fields, _with_caper_settings(setup, fields), tell)
+    except HpcsubmitError as error:
+        # Cromwell names stderr.submit, but Caper shows only the task's own stderr.
+        with suppress(OSError):
+            _append(Path(fields["script"]).with_name("stderr"), f"hpcsubmit: {error}")
+        raise
+
+
+def _submit(fields: dict[str, str], setup: Setup, tell: Callable[[str], None]) -> str:
+    task, folder = _task(fields, setup, tell), Path(fields["cwd"])
+    if (folder / FOLDER / RUN_FILE).exists():
+        run = Run.load(folder / FOLDER)
+    else:
+        run = Run.create(folder / FOLDER, setup, kind="cromwell", name=task.call, script=fields["script"])
     dispatcher = Dispatcher(run, tell=tell)
     _learn_from_last_attempt(dispatcher, task, folder)
     if run.open:  # Cromwell is asking again for a job that may exist
@@ -83,19 +82,45 @@ def submit(fields: dict[str, str], setup: Setup, tell: Callable[[str], None]) ->
         finished += dispatcher.step()
     for _, ending in finished:
         if ending.cause == "refused":
-            raise HpcsubmitError(f"{call}: {ending.detail}")
+            raise HpcsubmitError(f"{task.call}: {ending.detail}")
     return f"{run.attempts[task.key][-1].batch.id}@{escape(os.fsencode(run.folder))}"
 
 
-def _attributes(fields: dict[str, str]) -> dict[str, Attribute]:
-    values = {CAPER_KEYS.get(name, name): value for name, value in fields.items()}
+def _task(fields: dict[str, str], setup: Setup, tell: Callable[[str], None]) -> Task:
+    folder, script, call = Path(fields["cwd"]), Path(fields["script"]), call_name(fields["cwd"])
+    request = _request(call, fields, setup, tell)
+    for note in departures(setup, request, setup.place(request, call)):
+        tell(f"{call}: {note}")
+    if inside := fields.get("docker_cwd"):
+        _use_host_paths(script, inside, str(folder))
+    environment = Environment.of(request, script.read_text(errors="replace"), setup)
+    links = [str(path) for path in (folder / "inputs").rglob("*") if path.is_symlink()]
+    extra = [Path(path) for path in fields.get("singularity_bindpath", "").split(",") if path.startswith("/")]
+    binds = binds_for(links, folder, *extra) if environment.image else []
+    # Cromwell's script always succeeds. The task's own code is what shows a kill, to us and in the accounting.
+    command = f'bash {quote(script)} && read -r code <{quote(script.with_name("rc"))} && exit "$code"\n'
+    return Task(_TASK, call, request, environment, command, binds)
+
+
+def _request(call: str, fields: dict[str, str], setup: Setup, tell: Callable[[str], None]) -> Request:
+    values = dict(fields)
     if (megabytes := float(values.pop("memory_mb", NO_MEMORY))) != NO_MEMORY:
         # Cromwell has read GB as GiB. Whole GB are given back as such, so that the smaller reading is still open.
         values["memory"] = f"{megabytes / 1024:.0f} GB" if megabytes % 1024 == 0 else f"{megabytes:.6f} MiB"
     unwanted = {"conda": ("docker", "singularity", "container"), "docker": ("singularity",)}
     for name in unwanted.get(values.get("environment", ""), ()):
         values.pop(name, None)
-    return {name: Attribute(value, Origin(Source(""), -1, -1, "runtime key", name)) for name, value in values.items()}
+    stated = plain_layer(values)
+    request = setup.request(call, [stated])
+    if request.queue.value or not (usual := fields.get(USUAL_QUEUE)):
+        return request
+    there = setup.request(call, [stated, plain_layer({"queue": usual})])
+    with suppress(PlacementError):
+        queue = setup.site.queue_named(setup.place(there, call).queue)
+        if request.wants_gpu or not (queue and queue.for_gpu_jobs):
+            return there
+    tell(f"{call}: Caper's queue, {usual}, does not suit this job, so the site file chooses")
+    return request
 
 
 def _with_caper_settings(setup: Setup, fields: dict[str, str]) -> Setup:
@@ -122,13 +147,15 @@ def _learn_from_last_attempt(dispatcher: Dispatcher, task: Task, folder: Path) -
     if not (match := re.fullmatch(r"attempt-(\d+)", folder.name)):
         return
     number = int(match[1]) - 1
-    earlier = (folder.parent if number == 1 else folder.with_name(f"attempt-{number}")) / _FOLDER
-    if (earlier / RUN_FILE).exists():
-        run = Run.load(earlier)
-        Tracker(run, dispatcher.client).glance()
-        for attempt in run.attempts.get("job", [])[-1:]:
-            if attempt.ending:
-                dispatcher.enlarge(task, attempt.batch.asked, attempt.ending)
+    earlier = (folder.parent if number == 1 else folder.with_name(f"attempt-{number}")) / FOLDER
+    if not (earlier / RUN_FILE).exists():
+        return
+    tracker, deadline = Tracker(Run.load(earlier), dispatcher.client), time.monotonic() + _SETTLING_SECONDS
+    while not tracker.glance() and tracker.run.open and time.monotonic() < deadline:
+        time.sleep(dispatcher.pause)
+    for attempt in tracker.run.attempts.get(_TASK, [])[-1:]:
+        if attempt.ending:
+            dispatcher.enlarge(task, attempt.batch.asked, attempt.ending)
 
 
 def _open(handle: str) -> Tracker:
@@ -141,20 +168,15 @@ def is_alive(handle: str) -> bool:
     tracker = _open(handle)
     run = tracker.run
     tracker.glance()
-    attempt = run.attempts["job"][-1]
+    attempt = run.attempts[_TASK][-1]
     if not attempt.ending:
         return True
     if tracker.stuck:
         tracker.client.cancel(sorted(tracker.stuck))
     execution = Path(run.info["script"]).parent
     if attempt.ending.cause != "ok" and not (execution / "rc").exists():
-        said = (
-            (run.folder / "job" / "stderr").read_text(errors="replace")[-2000:]
-            if attempt.ending.cause == "exit"
-            else ""
-        )
-        with open(execution / "stderr", "a") as stderr:
-            stderr.write(f"{said}hpcsubmit: job {attempt.batch.id}: {attempt.ending}\n")
+        said = read_ends(run.folder / _TASK / "stderr", 1000) if attempt.ending.cause == "exit" else ""
+        _append(execution / "stderr", f"{said}hpcsubmit: job {attempt.batch.id}: {attempt.ending}")
         (execution / "stdout").touch()
         write_atomically(execution / "rc", f"{VANISHED}\n")
     return False
@@ -162,3 +184,8 @@ def is_alive(handle: str) -> bool:
 
 def kill(handle: str) -> None:
     _open(handle).cancel()
+
+
+def _append(path: Path, line: str) -> None:
+    with open(path, "a", errors="replace") as file:
+        print(line, file=file)

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from WDL import Error, Value
 from WDL.runtime import config
@@ -71,12 +71,8 @@ class ClusterContainer(TaskContainer):
             raise
 
     def process_runtime(self, logger: logging.Logger, runtime_eval: dict[str, Value.Base]) -> None:
+        from hpcsubmit.engines.attributes import plain_layer
         from hpcsubmit.model.errors import HpcsubmitError
-        from hpcsubmit.model.request import Attribute
-        from hpcsubmit.model.source import Origin, Source
-
-        def layer(values: dict[str, Any], kind: str) -> dict[str, Attribute]:
-            return {key: Attribute(value, Origin(Source(""), -1, -1, kind, key)) for key, value in values.items()}
 
         self.call = call_name(logger.name)
         values = {key: value.json for key, value in runtime_eval.items()}
@@ -85,8 +81,8 @@ class ClusterContainer(TaskContainer):
             run = self.broker.dispatcher.run
             # What miniwdl cannot tell us: `hints`, which it drops, and what was said on our command line.
             known = run.info.get("attributes", {}).get(self.call, {})
-            stated = layer(values | known.get("stated", {}), "runtime key")
-            self.request = run.setup.request(self.call, [stated], layer(known.get("first", {}), "command line"))
+            stated, first = plain_layer(values | known.get("stated", {})), known.get("first", {})
+            self.request = run.setup.request(self.call, [stated], plain_layer(first, "command line"))
             placement = run.setup.place(self.request, self.call)
         except HpcsubmitError as error:
             raise Error.RuntimeError(f"hpcsubmit: {error}" + f" ({error.help})" * bool(error.help)) from None
@@ -122,10 +118,9 @@ class ClusterContainer(TaskContainer):
         if ending.cause in ("ok", "exit") and ending.exit_code is not None:
             return ending.exit_code
         budget = self.runtime_values["maxRetries"] + self.runtime_values["preemptible"]
-        if self.try_counter <= budget and ending.cause in ("memory", "time", "node"):
-            if dispatcher.enlarge(task, run.attempts[task.key][-1].batch.asked, ending):
-                self.request = task.request
-                raise Interrupted(str(ending))
+        if self.try_counter <= budget and dispatcher.enlarge(task, run.attempts[task.key][-1].batch.asked, ending):
+            self.request = task.request
+            raise Interrupted(str(ending))
         raise Error.RuntimeError(f"hpcsubmit: {self.call}: {ending}")
 
     def _link_inputs(self) -> None:
@@ -158,13 +153,14 @@ def _broker_for(cfg: config.Loader, task_folder: Path, name: str, logger: loggin
 
 def _run_for(cfg: config.Loader, top: Path, name: str) -> Run:
     """The folder of `hpcsubmit run`; under plain miniwdl, its own run folder becomes ours too."""
-    from hpcsubmit.jobs.journal import Run
+    from hpcsubmit.jobs.journal import RUN_VARIABLE, Run
     from hpcsubmit.sites.setup import Setup
 
     def option(key: str) -> str | None:
         return (cfg.get(SECTION, key) or None) if cfg.has_option(SECTION, key) else None
 
-    if folder := option("run"):
+    # It is taken away so that no job inherits it.
+    if folder := os.environ.pop(RUN_VARIABLE, None):
         return Run.load(Path(folder))
     setup = Setup.load(Path(), option("config"), option("site"), option("scheduler"))
     run = Run.create(top, setup, kind="workflow", name=name)

@@ -207,7 +207,8 @@ class Dispatcher:
     def _next_lot(self) -> Lot | None:
         """As much of the first waiting lot as the caps allow now."""
         site, lot = self.setup.site, self.waiting[0]
-        jobs = {(attempt.batch, attempt.index) for attempt in self.run.open}
+        limit = self.packing.max_running or (self._local_limit(lot) if site.scheduler == "local" else None)
+        jobs = {(attempt.batch, attempt.index) for attempt in self.run.open} if limit or site.max_jobs else set()
         if site.max_jobs:
             # A job is still in the queue for a moment after its last task has ended.
             ours = len({(batch.id, index) for batch, index in jobs} | self.tracker.live)
@@ -216,7 +217,6 @@ class Dispatcher:
                 return None
             lot = lot._replace(tasks=lot.tasks[: room * lot.chunk])
         # Each array has its own throttle, so the arrays share the limit out between them.
-        limit = self.packing.max_running or (self._local_limit(lot) if site.scheduler == "local" else None)
         if limit:
             left = Counter(batch for batch, _ in jobs)
             free = limit - sum(min(size, batch.running or size) for batch, size in left.items())
@@ -249,7 +249,7 @@ class Dispatcher:
         )
         self._last_submission = time.time()
         try:
-            job_id = self.client.submit(script, run.folder, lot.array)
+            job_id = self.client.submit(script, run.submit_folder(), lot.array)
         except SchedulerError as error:
             if error.transient:
                 raise

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import json
 import os
+import re
 import socket
 import time
 from collections.abc import Iterator
@@ -20,10 +21,13 @@ from hpcsubmit.model.errors import InputError
 from hpcsubmit.model.request import Placement
 from hpcsubmit.model.source import Place
 from hpcsubmit.sites.setup import Setup
+from hpcsubmit.system.cache import cache_home, digest
 from hpcsubmit.system.files import RUN_FILE, read_source, shown, write_atomically
 
 FORMAT = 1
 JOURNAL = "jobs.jsonl"
+# Tells the backend inside miniwdl which run it belongs to.
+RUN_VARIABLE = "HPCSUBMIT_RUN"
 
 
 class Ending(NamedTuple):
@@ -108,9 +112,8 @@ class Run:
         except (ValueError, KeyError, TypeError):
             raise InputError("is damaged", Place(source.path)) from None
         if later:
-            raise InputError(
-                f"has format {info['format']}, from a later hpcsubmit; upgrade to read it", Place(source.path)
-            )
+            message = f"has format {info['format']}, from a later hpcsubmit; upgrade to read it"
+            raise InputError(message, Place(source.path))
         run = cls(folder, info)
         run.catch_up()
         return run
@@ -168,9 +171,8 @@ class Run:
             case "submitting":
                 for key in ("asked", "job"):
                     event[key] = Placement(**event[key] | {"changes": ()})
-                batch = self.batches[event["name"]] = Submitted(
-                    **event | {"return_codes": tuple(event["return_codes"])}
-                )
+                event["return_codes"] = tuple(event["return_codes"])
+                batch = self.batches[event["name"]] = Submitted(**event)
                 for position, task in enumerate(batch.tasks):
                     earlier = self.attempts.setdefault(task, [])
                     index = position // batch.chunk + 1 if batch.size > 1 else None
@@ -192,6 +194,19 @@ class Run:
         """A task's folder is moved aside before it is tried again."""
         aside = work.attempt_folder(self.folder / attempt.task, attempt.number)
         return aside if attempt is not self.attempts[attempt.task][-1] or aside.exists() else self.folder / attempt.task
+
+    def submit_folder(self) -> Path:
+        """Where jobs are submitted from. Schedulers expand `%j` and `$HOME` in its path when they open a job's log.
+
+        For a run with such a path, it is a plainly named folder whose `jobs` leads to the run's.
+        """
+        if not re.search(r"[%$\\'\"`\n]", os.path.realpath(self.folder)):
+            return self.folder
+        plain = cache_home() / "runs" / digest(self.folder)
+        plain.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            (plain / "jobs").symlink_to(self.folder / "jobs")
+        return plain
 
     def manifest_of(self, name: str) -> Path:
         return self.folder / "jobs" / f"{name}.tasks"

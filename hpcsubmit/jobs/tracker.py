@@ -48,7 +48,7 @@ class Tracker:
             elif job and job.state == "stuck":
                 ended[attempt] = Ending("refused", None, f"it can never start: {job.reason}")
                 self.stuck.add(job.id)
-            elif job and (code is None or code > 128):  # why a signal came is known once the job is over
+            elif job and _may_be_killed(attempt, code):  # that is known once the job is over
                 started = job.state == "running" and (batch.chunk == 1 or work.has_started(folder))
                 attempt.state, attempt.absent_since = "running" if started else "queued", None
             else:
@@ -58,7 +58,7 @@ class Tracker:
     def _explained(
         self, unclear: list[tuple[Attempt, int | None, bool]], patient: bool
     ) -> Iterable[tuple[Attempt, Ending]]:
-        ids = {attempt.batch.id or "" for attempt, code, gone in unclear if gone and (code is None or code > 128)}
+        ids = {attempt.batch.id or "" for attempt, code, gone in unclear if gone and _may_be_killed(attempt, code)}
         records = {(record.id, record.index): record for record in self.client.accounting(sorted(ids))} if ids else {}
         for attempt, code, _ in unclear:
             job_id = attempt.batch.id or ""
@@ -66,19 +66,16 @@ class Tracker:
             ending = self._ending(attempt, code, record)
             attempt.absent_since = attempt.absent_since or time.time()
             waited = time.time() - (attempt.absent_since if patient else attempt.batch.time)
-            doubtful = ending.cause == "lost" or (
-                patient and ending.cause == "exit" and (code or 0) > 128 and not record
-            )
-            if not doubtful or waited >= (
-                LONG_GRACE if patient and record and record.outcome in ("ok", "running") else GRACE
-            ):
+            signalled = ending.cause == "exit" and (code or 0) > 128
+            doubtful = ending.cause == "lost" or (patient and signalled and not record)
+            lagging = patient and record and record.outcome in ("ok", "running")
+            if not doubtful or waited >= (LONG_GRACE if lagging else GRACE):
                 yield attempt, ending
 
     def _ending(self, attempt: Attempt, code: int | None, record: Record | None) -> Ending:
         folder, batch = self.run.folder / attempt.task, attempt.batch
-        killed = code is None or code > 128
-        # A chunk shares its log, which speaks of this task only if it was killed.
-        logs = [self.run.log_of(attempt)] * (killed or batch.chunk == 1)
+        killed = _may_be_killed(attempt, code)
+        logs = [self.run.log_of(attempt)] * killed
         seen = best_sighting([*logs, folder / "stderr"])
         cause = _CAUSES.get(seen.signature.rule, "") if seen else ""
         if killed and record and record.outcome in _CAUSES.values() and cause in ("", "cancelled"):
@@ -143,6 +140,11 @@ class Tracker:
         ids = list(dict.fromkeys(attempt.batch.id for attempt in self.run.open if attempt.batch.id))
         self.client.cancel(ids)
         return len(ids)
+
+
+def _may_be_killed(attempt: Attempt, code: int | None) -> bool:
+    """Whether the job's fate is the task's. A cgroup kills one process, and the command may then exit with any code."""
+    return code is None or code > 128 or attempt.batch.chunk == 1
 
 
 def state_of(attempt: Attempt) -> str:

@@ -9,6 +9,7 @@ from hpcsubmit.model.source import Place
 from hpcsubmit.system.files import RUN_FILE, RUNS_FOLDER, shown
 
 LEADER_ID = "leader-id"
+RESULTS_FILE = "results.jsonl"
 
 
 def new_folder(given: Path | None, name: str) -> Path:
@@ -17,9 +18,8 @@ def new_folder(given: Path | None, name: str) -> Path:
         stem = Path(os.path.abspath(RUNS_FOLDER), f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
         return stem if not stem.exists() else stem.with_name(f"{stem.name}-{os.urandom(2).hex()}")
     if (given / RUN_FILE).exists():
-        raise InputError(
-            "holds a run already", Place(shown(given)), "add --resume to go on with it, or choose another --dir"
-        )
+        help = "add --resume to go on with it, or choose another --dir"
+        raise InputError("holds a run already", Place(shown(given)), help)
     # A run that was killed before it wrote its first file leaves an empty jobs folder.
     if given.exists() and (
         not given.is_dir() or any(path.name != "jobs" and path.suffix != ".tmp" for path in given.iterdir())

@@ -4,11 +4,10 @@ import os
 import sys
 from collections.abc import Sequence
 
+from hpcsubmit.engines.attributes import plain_layer
 from hpcsubmit.jobs.journal import Run
 from hpcsubmit.jobs.script import Environment, Single, render
-from hpcsubmit.model.request import Attribute
 from hpcsubmit.model.shell import quote
-from hpcsubmit.model.source import Origin, Source
 from hpcsubmit.request.reading import BUILT_IN, read_request
 from hpcsubmit.runs.folders import LEADER_ID
 from hpcsubmit.runs.workflow import LEADER_VARIABLE
@@ -34,13 +33,12 @@ _KEPT = (
 
 def submit_leader(run: Run, setup: Setup, arguments: Sequence[str]) -> str:
     """`arguments` are those of `hpcsubmit run`. The leader takes the longest time that a queue allows."""
-    origin = Origin(Source(""), -1, -1, "built-in default", "leader")
-    own = {"memory": Attribute("4 GiB", origin)}
+    own = plain_layer({"memory": "4 GiB"}, "built-in default")
     # Only an entry that names it: a wildcard is meant for the workflow's calls.
     layers = [*setup.project.overrides("leader", exactly=True), own, BUILT_IN]
     queue = setup.site.queue_named(setup.place(read_request(layers, setup.project.dialect), "leader").queue)
     if queue and queue.max_time:
-        own["time_minutes"] = Attribute(queue.max_time, origin)
+        own |= plain_layer({"time_minutes": queue.max_time}, "built-in default")
     placement = setup.place(read_request(layers, setup.project.dialect), "leader")
     lines = [
         *(f"export {name}={quote(os.environ[name])}" for name in _KEPT if name in os.environ),
@@ -54,6 +52,6 @@ def submit_leader(run: Run, setup: Setup, arguments: Sequence[str]) -> str:
     with run.driving():
         write_atomically(run.folder / "leader.sh", script)
         run.describe(outcome=None)
-    job_id = Client(setup.site).submit(run.folder / "leader.sh", run.folder)
+    job_id = Client(setup.site).submit(run.folder / "leader.sh", run.submit_folder())
     write_atomically(run.folder / LEADER_ID, job_id + "\n")
     return f"submitted the leader as {job_id} ({placement})"

@@ -69,7 +69,6 @@ class Sheet:
 
     def _records(self, delimiter: str) -> Iterator[tuple[int, list[str]]]:
         """The rows that hold anything, with the lines that they start on."""
-        csv.field_size_limit(len(self.source.text) + 1)
         text = self.source.text
         reader, line = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=delimiter != "\t"), 1
         for cells in reader:
@@ -94,6 +93,7 @@ class Sheet:
         return best[1:]
 
     def _table_rows(self) -> Iterator[Row]:
+        csv.field_size_limit(max(csv.field_size_limit(), len(self.source.text) + 1))
         delimiter, header_line, names = self._header()
         if doubled := [name for name in names if name and names.count(name) > 1]:
             raise InputError(f"there are two columns for `{doubled[0]}`", self.place(header_line))

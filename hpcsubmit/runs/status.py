@@ -11,7 +11,7 @@ from typing import Any
 from hpcsubmit.jobs.journal import Run
 from hpcsubmit.jobs.tracker import STATES, Tracker, state_of, tally, tally_text
 from hpcsubmit.model.words import count, printable
-from hpcsubmit.runs.folders import LEADER_ID
+from hpcsubmit.runs.folders import LEADER_ID, RESULTS_FILE
 from hpcsubmit.schedulers.client import Client, SchedulerError
 from hpcsubmit.system.files import read_ends, shown
 from hpcsubmit.system.terminal import table
@@ -53,6 +53,17 @@ class Status:
             return "unknown"
         return "running" if _driver(self.run) else "failed"
 
+    def gather_results(self) -> Path | None:
+        """The results file of a task's run, once its last job has ended. Raises HpcsubmitError if it cannot be made."""
+        if self.run.info["kind"] != "task" or self.run.open or self.counts["waiting"]:
+            return None
+        if not (path := self.run.folder / RESULTS_FILE).exists():
+            from hpcsubmit.runs.results import gather_later
+
+            with self.run.driving():
+                gather_later(self.run)
+        return path
+
     @property
     def failed(self) -> bool:
         return self.state in ("failed", "cancelled") or (self.run.info["kind"] == "task" and self.counts["failed"] > 0)
@@ -75,9 +86,8 @@ class Status:
         return {"name": self.run.info["name"], "state": self.state, "counts": counts, "tasks": tasks}
 
     def text(self) -> str:
-        lines = [
-            f"{self.run.info['name']} is {self.state}: {tally_text(self.counts)}".replace("is failed", "has failed")
-        ]
+        verb = "has" if self.state == "failed" else "is"
+        lines = [f"{self.run.info['name']} {verb} {self.state}: {tally_text(self.counts)}"]
         by_call: dict[str, Counter[str]] = {}
         for attempt in self.last:
             by_call.setdefault(attempt.batch.call, Counter())[state_of(attempt)] += 1

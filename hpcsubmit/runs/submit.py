@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import json
+import os
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from hpcsubmit.jobs import folder as work
 from hpcsubmit.jobs.dispatch import Dispatcher, Task, lots_of
@@ -19,13 +18,12 @@ from hpcsubmit.jobs.tracker import state_of, tally, tally_text
 from hpcsubmit.model.errors import HpcsubmitError, InputError
 from hpcsubmit.model.source import Place
 from hpcsubmit.model.words import count
-from hpcsubmit.runs.folders import latest_folder, new_folder
+from hpcsubmit.runs.folders import RESULTS_FILE, latest_folder, new_folder
 from hpcsubmit.runs.gate import lint_first, need_scheduler
+from hpcsubmit.runs.results import ROWS_FILE, read_lines, write_lines
 from hpcsubmit.runs.rows import WRITTEN_FOLDER, Rows
 from hpcsubmit.system.files import RUN_FILE, shown, write_atomically
 from hpcsubmit.system.terminal import progress, say
-
-ROWS_FILE, RESULTS_FILE = "rows.jsonl", "results.jsonl"
 
 
 @dataclass
@@ -80,6 +78,8 @@ class Submit:
             dispatcher = self._dispatcher(run, True)
             tasks = self._left_to_do(dispatcher)
             self._write_inputs(run)
+            if tasks:
+                (run.folder / RESULTS_FILE).unlink(missing_ok=True)
             dispatcher.packing = self.packing
             dispatcher.add(tasks)
             if self.run:
@@ -125,10 +125,8 @@ class Submit:
                         dispatcher.enlarge(task, last.batch.asked, last.ending)
                 left.append(task)
         if outdated:
-            say(
-                f"the command has changed for {count(outdated, 'task')} done or queued, which will not run again",
-                "warning",
-            )
+            those = count(outdated, "task")
+            say(f"the command has changed for {those} done or queued, which will not run again", "warning")
         if durations and self.packing.measured_seconds is None:
             self.packing = replace(self.packing, measured_seconds=max(durations))
         if gone := run.attempts.keys() - {each.task.key for each in self.prepared}:
@@ -141,8 +139,9 @@ class Submit:
             if not (path := run.folder / WRITTEN_FOLDER / name).exists():
                 write_atomically(path, text)
         rows = [{"task": p.task.key, "line": p.line, "inputs": p.inputs, "digest": p.digest} for p in self.prepared]
-        write_atomically(run.folder / ROWS_FILE, "".join(json.dumps(row) + "\n" for row in rows))
-        run.describe(tasks=len(rows), setup=run.setup.snapshot())
+        write_lines(run.folder / ROWS_FILE, rows)
+        source = {"cwd": os.getcwd(), "sheet": self.sheet, "selection": asdict(self.selection)}
+        run.describe(tasks=len(rows), setup=run.setup.snapshot(), source=source)
 
     def _drive(self, dispatcher: Dispatcher, wait: bool) -> None:
         run, total, told = dispatcher.run, len(self.prepared), False
@@ -155,35 +154,8 @@ class Submit:
                     break
                 if dispatcher.waiting and not wait and not told:
                     told = True
-                    say(
-                        "the rest is submitted as jobs end; it is safe to stop this, and go on later with --resume",
-                        "note",
-                    )
+                    say("the rest goes out as jobs end; it is safe to stop this, and go on later with --resume", "note")
                 time.sleep(dispatcher.pause)
                 finished = dispatcher.step()
         if refused and not wait:
             raise HpcsubmitError(refused[0].detail, help="mend the request, then go on with --resume")
-
-    def results(self, run: Run) -> list[dict[str, Any]]:
-        """Each row's state and outputs, in row order. They are written to the run's results file too."""
-        results = []
-        for number, ((_, call), prepared) in enumerate(zip(self.rows.calls(), self.prepared, strict=True), 1):
-            key = prepared.task.key
-            last = run.attempts[key][-1] if key in run.attempts else None
-            ending, state = last and last.ending, state_of(last) if last else "waiting"
-            outputs, error = None, str(ending) if ending and state != "done" else None
-            if state == "done":
-                try:
-                    outputs = call.outputs(run.folder / key, work.OWN_FILES, run.folder / WRITTEN_FOLDER)
-                except HpcsubmitError as problem:
-                    state, error = "failed", problem.message
-            results.append(
-                {"row": number, "inputs": prepared.inputs, "folder": str(run.folder / key), "state": state}
-                | {"exit_code": ending and ending.exit_code, "error": error, "outputs": outputs}
-            )
-        write_atomically(run.folder / RESULTS_FILE, "".join(json.dumps(result) + "\n" for result in results))
-        return results
-
-
-def read_lines(path: Path) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []

@@ -19,13 +19,14 @@ from hpcsubmit.engines.configuration import for_miniwdl
 from hpcsubmit.jobs import folder as work
 from hpcsubmit.jobs.dispatch import Dispatcher
 from hpcsubmit.jobs.job import Job, Selection
-from hpcsubmit.jobs.journal import Run
+from hpcsubmit.jobs.journal import RUN_VARIABLE, Run
 from hpcsubmit.jobs.tracker import state_of, tally_text
 from hpcsubmit.model.errors import HpcsubmitError, InputError
 from hpcsubmit.model.source import Place
 from hpcsubmit.model.words import listing
 from hpcsubmit.runs.folders import LEADER_ID, new_folder
 from hpcsubmit.runs.gate import lint_first, need_scheduler
+from hpcsubmit.system.cache import cache_home, digest
 from hpcsubmit.system.files import RUN_FILE, read_ends, shown, write_atomically
 from hpcsubmit.system.terminal import progress, say
 from hpcsubmit.wdl.loader import Module, is_url
@@ -62,9 +63,8 @@ class WorkflowRun:
             return Run.create(new_folder(self.folder, root.name), selection.setup, **info)
         run = Run.load(self.folder)
         if (run.info["kind"], run.info["name"]) != ("workflow", root.name):
-            raise InputError(
-                f"is not a run of the workflow {root.name}", Place(shown(self.folder)), "choose another --dir"
-            )
+            message = f"is not a run of the workflow {root.name}"
+            raise InputError(message, Place(shown(self.folder)), "choose another --dir")
         return run
 
     def _check_inputs(self) -> None:
@@ -112,35 +112,18 @@ class WorkflowRun:
             dispatcher.resume()
 
     def _miniwdl(self, run: Run) -> dict[str, Any]:
-        folder, cache = run.folder, run.folder.parent / CALL_CACHE
+        folder, cache = run.folder, _call_cache(run.folder)
         _forget_changed_images(cache, self.jobs, self.analysis.module)
         given, prefix = self.analysis.given, f"{self.root.name}."
         inputs = {
             name: as_json(data) for name, data in given.data.items() if data is not None and name.startswith(prefix)
         }
         write_atomically(folder / "inputs.json", json.dumps(inputs, indent=2) + "\n")
-        # miniwdl expands variables in its settings, so paths reach it through the environment.
-        write_atomically(folder / "miniwdl.cfg", for_miniwdl(run.setup, "$HPCSUBMIT_CALL_CACHE", "$HPCSUBMIT_RUN"))
-        env = os.environ | {"HPCSUBMIT_CALL_CACHE": str(cache), "HPCSUBMIT_RUN": str(folder)}
-        argv = [
-            sys.executable,
-            "-P",
-            "-m",
-            "WDL",
-            "run",
-            self.analysis.module.location,
-            "--no-quant-check",
-            "--error-json",
-        ]
-        argv += [
-            "--no-color",
-            "-i",
-            str(folder / "inputs.json"),
-            "--cfg",
-            str(folder / "miniwdl.cfg"),
-            "--dir",
-            str(folder / "miniwdl"),
-        ]
+        write_atomically(folder / "miniwdl.cfg", for_miniwdl(run.setup, str(cache)))
+        argv = [sys.executable, "-P", "-m", "WDL", "run", self.analysis.module.location]
+        argv += ["--no-quant-check", "--error-json", "--no-color", f"--dir={folder}/miniwdl"]
+        argv += [f"--input={folder}/inputs.json", f"--cfg={folder}/miniwdl.cfg"]
+        env = os.environ | {RUN_VARIABLE: str(folder)}
         say(f"running {self.root.name} in {shown(folder)}")
         with open(folder / "miniwdl.log", "ab") as log, open(folder / ".answer", "w+") as answer:
             engine = subprocess.Popen(
@@ -194,9 +177,18 @@ def _attributes(jobs: Sequence[Job]) -> dict[str, dict[str, dict[str, Any]]]:
     return found
 
 
+def _call_cache(folder: Path) -> Path:
+    """The user's own where that beside the run cannot be used: miniwdl would expand a variable in its name."""
+    cache = folder.parent / CALL_CACHE
+    with suppress(OSError):
+        cache.mkdir(exist_ok=True)
+    if not os.access(cache, os.W_OK) or "$" in str(cache):
+        (cache := cache_home() / "calls" / digest(cache)).mkdir(parents=True, exist_ok=True)
+    return cache
+
+
 def _forget_changed_images(cache: Path, jobs: Sequence[Job], module: Module) -> None:
     """miniwdl's cache knows a task by its text and inputs, and would not notice an image that we put in its place."""
-    cache.mkdir(exist_ok=True)
     images: dict[str, list[str]] = {job.call.task.name: [] for job in jobs}
     for job in jobs:
         image = job.request.container

@@ -1,0 +1,62 @@
+"""The results of `submit`: each row's state and outputs, in one file."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+from hpcsubmit.jobs import folder as work
+from hpcsubmit.jobs.job import Selection
+from hpcsubmit.jobs.journal import Run
+from hpcsubmit.jobs.tracker import state_of
+from hpcsubmit.model.errors import HpcsubmitError, InputError
+from hpcsubmit.model.source import Place
+from hpcsubmit.runs.folders import RESULTS_FILE
+from hpcsubmit.runs.rows import WRITTEN_FOLDER, Rows
+from hpcsubmit.system.files import read_source, shown, write_atomically
+
+ROWS_FILE = "rows.jsonl"
+
+
+def gather(run: Run, rows: Rows) -> list[dict[str, Any]]:
+    """In row order. They are written to the run's results file too."""
+    stored, results = read_lines(run.folder / ROWS_FILE), []
+    for number, (row, (_, call)) in enumerate(zip(stored, rows.calls(), strict=False), 1):
+        folder = run.folder / row["task"]
+        last = run.attempts[row["task"]][-1] if row["task"] in run.attempts else None
+        ending, state = last and last.ending, state_of(last) if last else "waiting"
+        outputs, error = None, None if state == "done" else str(ending or state)
+        if state == "done":
+            try:
+                outputs = call.outputs(folder, work.OWN_FILES, run.folder / WRITTEN_FOLDER)
+            except HpcsubmitError as problem:
+                state, error = "failed", problem.message
+        result = {"row": number, "inputs": row["inputs"], "folder": str(folder), "state": state}
+        results.append(result | {"exit_code": ending and ending.exit_code, "error": error, "outputs": outputs})
+    write_lines(run.folder / RESULTS_FILE, results)
+    return results
+
+
+def gather_later(run: Run) -> None:
+    """For a run that nobody waited for. Outputs may depend on inputs, so the WDL and the sheet are read again."""
+    source = run.info["source"]
+    with chdir(source["cwd"]):
+        rows = Rows(Selection(**source["selection"] | {"online": False}), source["sheet"])
+        now = [(each.inputs, each.digest) for each in rows.prepare(run.folder, None)]
+        if now != [(row["inputs"], row["digest"]) for row in read_lines(run.folder / ROWS_FILE)]:
+            raise HpcsubmitError("the task or its inputs have changed since they were submitted")
+        gather(run, rows)
+
+
+def read_lines(path: Path) -> list[dict[str, Any]]:
+    try:
+        return [json.loads(line) for line in read_source(path).text.split("\n") if line] if path.exists() else []
+    except ValueError:
+        raise InputError("is damaged", Place(shown(path))) from None
+
+
+def write_lines(path: Path, records: Iterable[dict[str, Any]]) -> None:
+    write_atomically(path, "".join(json.dumps(record) + "\n" for record in records))

@@ -1,0 +1,218 @@
+"""`submit`, `status` and `cancel` on the real schedulers."""
+
+import os
+from pathlib import Path
+
+import pytest
+from drive import ODD, SCHEDULERS, hungry, job_ids, lines, sheet, shell, submissions, task, until, wdl, wrap, write
+
+LOCAL = ("--scheduler", "local", "--dir", "run")
+SQUARE = "Int square = read_int(stdout())"
+
+
+def counting(command="", runtime=""):
+    """A task that squares n, and leaves a line for each time that it starts."""
+    return wdl(task(f"echo ~{{n}} >>'{Path.cwd()}/ran'\n{command}\necho ~{{n * n}}", runtime, "Int n", SQUARE))
+
+
+def ran():
+    return sorted(map(int, Path("ran").read_text().split())) if Path("ran").exists() else []
+
+
+def gate(name="go"):
+    return f"until [ -e '{Path.cwd()}/{name}' ] || [ $SECONDS -gt 120 ]; do sleep 0.2; done"
+
+
+def state(hpcsubmit):
+    return hpcsubmit("status", "run", "--format", "json", expect=None).json
+
+
+@pytest.mark.parametrize("scheduler", SCHEDULERS)
+def test_one_task_prints_its_outputs_from_a_folder_with_an_odd_name(hpcsubmit, testbed_site, images, scheduler):
+    data, outputs = write(f"{ODD}/data", "x\n"), 'File copy = "copy" Array[File] all = glob("c*")'
+    command = "read -r f <<'END'\n~{f}\nEND\ncat \"$f\" >copy"
+    file = wdl(task(command, f'memory: "2 GiB" singularity: "{images}/plain.sif"', "File f", outputs))
+    run = Path(f"run {ODD}").absolute()
+    printed = hpcsubmit("submit", file, f"f={data}", "--site", testbed_site(scheduler), "--dir", run, "--wait").json
+    assert printed == {"t.copy": f"{run}/task/copy", "t.all": [f"{run}/task/copy"]}
+    assert (run / "task/copy").read_text() == "x\n"
+    assert not list(Path().rglob("pwned"))
+
+
+@pytest.mark.parametrize("scheduler", SCHEDULERS)
+@pytest.mark.parametrize(("options", "sizes"), [((), [3, 3, 1]), (("--chunk", 2, "--workers", 2), [6, 1])])
+def test_rows_go_out_as_arrays_and_one_failure_stops_nothing(hpcsubmit, testbed_site, scheduler, options, sizes):
+    site, file = testbed_site(scheduler, "max_array = 3"), counting("[ ~{n} != 3 ] || exit 9")
+    done = hpcsubmit("submit", file, "--each", sheet(7), "--site", site, "--dir", "run", "--wait", *options, expect=1)
+    assert ran() == [1, 2, 3, 4, 5, 6, 7]
+    assert [len(each["tasks"]) for each in submissions("run")] == sizes
+    assert done.json == lines("run/results.jsonl")
+    assert [row["outputs"] and row["outputs"]["t.square"] for row in done.json] == [1, 4, None, 16, 25, 36, 49]
+    assert (done.json[2]["state"], done.json[2]["exit_code"]) == ("failed", 9)
+    assert "1 of 7 failed; the first, run/rows/3: exit 9" in done.err
+    assert "run/rows/3: exit 9" in hpcsubmit("status", "run", expect=1).out
+
+
+def test_rows_are_grouped_by_request_and_share_what_is_written(hpcsubmit):
+    runtime = 'memory: "~{300 + n % 2} MiB"'
+    file = wdl(task("cat ~{write_lines(names)}", runtime, 'Int n Array[String] names = ["a", "b"]'))
+    hpcsubmit("submit", file, "--each", sheet(4), *LOCAL, "--wait")
+    groups = {each["asked"]["memory_mib"]: each["tasks"] for each in submissions("run")}
+    assert groups == {301: ["rows/1", "rows/3"], 300: ["rows/2", "rows/4"]}
+    assert [path.read_text() for path in Path("run/written").iterdir()] == ["a\nb\n"]
+    assert Path("run/rows/4/stdout").read_text() == "a\nb\n"
+
+
+def test_an_image_is_pulled_once_for_all_rows(hpcsubmit, testbed_site, registry, apptainer):
+    file = wdl(task('echo "$APPTAINER_CONTAINER"', f'docker: "{registry}/testbed/plain:1"'))
+    done = hpcsubmit("submit", file, "--each", sheet(3), "--site", testbed_site("local"), "--dir", "run", "--wait")
+    (image,) = Path("image-cache").absolute().glob("*.sif")
+    assert done.err.count("pulling") == 1
+    assert {path.read_text() for path in Path("run/rows").glob("*/stdout")} == {f"{image}\n"}
+
+
+def test_workers_run_side_by_side_each_with_its_own_gpu(hpcsubmit, testbed_site):
+    meet = f"touch {Path.cwd()}/~{{n}}\n{gate('1')}\n{gate('2')}\ntest -e {Path.cwd()}/~{{3 - n}}"
+    file = wdl(task(f"echo $CUDA_VISIBLE_DEVICES\n{meet}", "gpuCount: 1"))
+    site = testbed_site("slurm")
+    hpcsubmit("submit", file, "--each", sheet(2), "--workers", 2, "--site", site, "--dir", "run", "--wait")
+    (job,) = (each["job"] for each in submissions("run"))
+    assert (job["cpu"], job["memory_mib"], job["gpus"], job["time_minutes"]) == (2, 600, 2, 5)
+    cards = {path.read_text().strip() for path in Path("run/rows").glob("*/stdout")}
+    assert len(cards) == 2 and all(card.isdigit() for card in cards)
+
+
+@pytest.mark.parametrize("limit", ["max_jobs", "max-running"])
+def test_no_more_jobs_run_than_are_allowed(hpcsubmit, limit):
+    write("site.toml", 'scheduler = "local"\nmax_array = 2\n' + "max_jobs = 1\n" * (limit == "max_jobs"))
+    file = counting(f"mkdir {Path.cwd()}/alone || exit; sleep 0.3; rmdir {Path.cwd()}/alone")
+    options = ["--max-running", 1] * (limit == "max-running")
+    hpcsubmit("submit", file, "--each", sheet(4), "--site", "site.toml", "--dir", "run", "--wait", *options)
+    assert ran() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("scheduler", SCHEDULERS)
+def test_cancel_then_resume(hpcsubmit, testbed_site, scheduler):
+    file = counting(f"[ ~{{n}} = 1 ] || {gate()}")
+    words = ("submit", file, "--each", sheet(2), "--site", testbed_site(scheduler), "--dir", "run")
+    assert hpcsubmit(*words).out == "run\n"
+    until(lambda: ran() == [1, 2] and [each["state"] for each in state(hpcsubmit)["tasks"]] == ["done", "running"])
+    assert "0 tasks of 2 left" in hpcsubmit(*words, "--resume").err
+    assert "cancelled 1 job or array" in hpcsubmit("cancel", "run").err
+    until(lambda: state(hpcsubmit)["state"] == "cancelled")
+    write("go", "")
+    assert [row["outputs"]["t.square"] for row in hpcsubmit(*words, "--resume", "--wait").json] == [1, 4]
+    assert ran() == [1, 2, 2]
+    assert Path("run/rows/2.attempt-1/command").exists()
+
+
+def test_status_asks_once_and_notices_a_job_that_left_no_exit_code(hpcsubmit, testbed_site, monkeypatch):
+    site = testbed_site("slurm", "max_array = 2")
+    hpcsubmit("submit", counting(gate()), "--each", sheet(4), "--site", site, "--dir", "run")
+    until(lambda: len(ran()) == 4)
+    asked = wrap(monkeypatch, "squeue", "")
+    assert (state(hpcsubmit)["counts"]["running"], asked()) == (4, 1)
+    shell("scancel", *job_ids("run"))
+    until(lambda: state(hpcsubmit)["counts"]["cancelled"] == 4)
+
+
+def test_status_gathers_the_results_that_nobody_waited_for(hpcsubmit, monkeypatch):
+    counting()
+    hpcsubmit("submit", "t.wdl", "--each", sheet(2).name, *LOCAL)
+    run = Path("run").absolute()
+    monkeypatch.chdir(run)
+    until(lambda: "the results are in" in hpcsubmit("status", run).err)
+    assert [row["outputs"] for row in lines("results.jsonl")] == [{"t.square": 1}, {"t.square": 4}]
+    os.unlink("results.jsonl")
+    write("../rows.csv", "n\n5\n6\n")
+    assert "have changed since they were submitted" in hpcsubmit("status", run).err
+    assert not Path("results.jsonl").exists()
+
+
+@pytest.mark.parametrize("scheduler", ["slurm", "sge"])
+def test_a_task_killed_for_memory_succeeds_on_its_retry(hpcsubmit, testbed_site, scheduler):
+    file = wdl(task(hungry(330), 'memory: "256 MiB" maxRetries: 1'))
+    done = hpcsubmit("submit", file, "--site", testbed_site(scheduler), "--dir", "run", "--wait")
+    assert [each["asked"]["memory_mib"] for each in submissions("run")] == [256, 512]
+    assert "ran out of memory; it is tried again with 1 cpu, 512 MiB" in done.err
+
+
+def test_resume_gives_a_killed_task_more_up_to_the_sites_limit(hpcsubmit, slurm):
+    write("site.toml", 'scheduler = "slurm"\n[[queue]]\nname = "short"\nnodes = [{ memory = "450 MiB" }]\n')
+    words = ("submit", wdl(task(hungry(330), 'memory: "256 MiB"')), "--site", "site.toml", "--dir", "run", "--wait")
+    assert "error[out-of-memory]" in hpcsubmit(*words, expect=1).err
+    (finding,) = hpcsubmit("diagnose", "run", "--format", "json", expect=1).json["findings"]
+    assert (finding["rule"], finding["calls"]) == ("out-of-memory", ["t"])
+    assert 'memory = "512 MiB"' in finding["help"]
+    hpcsubmit(*words, "--resume")
+    assert [each["asked"]["memory_mib"] for each in submissions("run")] == [256, 450]
+    assert hpcsubmit("diagnose", "run", "--format", "json").json["findings"] == []
+
+
+def test_a_time_kill_is_retried_with_more_and_the_rest_of_its_chunk_is_not_lost(hpcsubmit, testbed_site, monkeypatch):
+    # Grid Engine counts in seconds, so the first job is given three of them.
+    site = testbed_site("sge")
+    wrap(monkeypatch, "qsub", '[[ $call == 1 ]] && set -- -l h_rt=3 "$@"')
+    file = counting(f"[ ~{{n}} != 2 ] || ! mkdir {Path.cwd()}/once || sleep 100")
+    write("hpcsubmit.toml", "monitor = false")
+    hpcsubmit(
+        "submit", file, "--each", sheet(3), "--chunk", 3, "--retries", 1, "--site", site, "--dir", "run", "--wait"
+    )
+    assert [n for n in ran() if n > 1] == [2, 2, 3]
+    assert 10 in [each["asked"]["time_minutes"] for each in submissions("run")]
+
+
+def test_an_ordinary_failure_is_not_retried_and_accepted_codes_are_successes(hpcsubmit):
+    file = wdl(task("exit ~{n}", "maxRetries: 2 continueOnReturnCode: [1]"))
+    done = hpcsubmit("submit", file, "--each", write("rows.csv", "n\n0\n1\n2\n"), *LOCAL, "--wait", expect=1)
+    assert [(row["state"], row["exit_code"]) for row in done.json] == [("failed", 0), ("done", 1), ("failed", 2)]
+    assert len(submissions("run")) == 1
+
+
+def test_a_missing_output_fails_its_row(hpcsubmit):
+    done = hpcsubmit("submit", wdl(task("true", outputs='File f = "absent"')), *LOCAL, "--wait", expect=1)
+    assert "output `f`" in done.err and not done.out
+
+
+def test_lint_errors_stop_it_unless_forced(hpcsubmit):
+    file = wdl(task("echo java; false && java -Xmx8g -jar x.jar; true"))
+    assert "heap-exceeds-memory" in hpcsubmit("submit", file, *LOCAL, expect=1).err
+    assert not Path("run").exists()
+    assert hpcsubmit("submit", file, *LOCAL, "--force", "--wait").json == {}
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "directive"),
+    [("slurm", "--array=1-5%2"), ("pbs", "-J 1-5"), ("torque", "-t 1-5%2"), ("sge", "-tc 2"), ("lsf", "[1-5]%2")],
+)
+def test_a_dry_run_prints_clean_scripts_and_writes_nothing(hpcsubmit, scheduler, directive):
+    file = counting(runtime='gpuCount: 1 docker: "lab/cuda:1"')
+    options = ("--chunk", 2, "--workers", 2, "--max-running", 2, "--dir", "run", "--dry-run")
+    done = hpcsubmit("submit", file, "--each", sheet(10), "--scheduler", scheduler, *options)
+    assert directive in done.out and "an array of 5 jobs" in done.err
+    assert shell("shellcheck", write("job.sh", done.out)) == ""
+    assert not Path("run").exists()
+
+
+def test_a_run_folder_is_never_overwritten(hpcsubmit):
+    words = ("submit", counting(), "--each", "rows.csv", *LOCAL, "--wait")
+    write("run/notes.txt", "mine")
+    sheet(2)
+    assert "is not an empty folder" in hpcsubmit(*words, expect=2).err
+    os.unlink("run/notes.txt")
+    hpcsubmit(*words)
+    assert "holds a run already" in hpcsubmit(*words, expect=2).err
+    write("rows.csv", "n\n1\n5\n")
+    assert "rows.csv:3:1: this row is done with other values" in hpcsubmit(*words, "--resume", expect=2).err
+    sheet(1)
+    assert "has 1 task that this sheet has not" in hpcsubmit(*words, "--resume", expect=2).err
+    sheet(3)
+    hpcsubmit(*words, "--resume")
+    assert ran() == [1, 2, 3]
+
+
+def test_missing_inputs_and_a_missing_scheduler_are_refused(hpcsubmit, monkeypatch):
+    assert "t needs input t.n" in hpcsubmit("submit", counting(), *LOCAL, expect=2).err
+    monkeypatch.setenv("PATH", "/nowhere")
+    assert "`bsub` is not on the PATH" in hpcsubmit("submit", "t.wdl", "n=1", "--scheduler", "lsf", expect=1).err
+    assert not Path("run").exists() and not Path("hpcsubmit-runs").exists()
