@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 from hpcsubmit.engines.base import Engine, Objection, Prediction
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.model.request import Attribute
-from hpcsubmit.model.source import Source
+from hpcsubmit.model.source import Origin, Source
 from hpcsubmit.model.units import as_number, parse_size
 from hpcsubmit.request.commands import invocations
+from hpcsubmit.request.keys import KEYS
 from hpcsubmit.request.readers import image_reference
 from hpcsubmit.system.cache import Cache
 from hpcsubmit.wdl.analysis import Options, unfold
@@ -21,15 +24,17 @@ from hpcsubmit.wdl.inputs import Given
 from hpcsubmit.wdl.loader import Module
 from hpcsubmit.wdl.parser import parse
 from hpcsubmit.wdl.syntax import Declaration, Type
-from hpcsubmit.wdl.values import HOLE, Unknown, Value, as_text
+from hpcsubmit.wdl.values import HOLE, Unknown, Value, as_json, as_text
 
 _PROVIDED = ("job_name", "cwd", "out", "err", "script", "job_shell")
 _PROVIDED_WITH_DOCKER = ("docker_cwd", "docker_script", "docker_out", "docker_err", "docker_cid")
-_MEMORY = re.compile(r"memory_([kmgt]i?b)")
-_CROMWELL_SIZE = re.compile(r"\s*\d+(\.\d+)?\s*([KMGT]i?B?|B)\s*")
-_ARITHMETIC = re.compile(r"\$\(expr (\d+) (\\?[-+*/]) (\d+)\)|\$\(\( ?(\d+) ?([-+*/]) ?(\d+) ?\)\)")
+_MEMORY = re.compile(r"memory(?:_([kmgt]i?b?))?", re.I)
+_CROMWELL_SIZE = re.compile(r"[0-9]{1,20}(\.[0-9]{1,20})?\s*([KMGT]i?B?|B)")
+_ARITHMETIC = re.compile(r"\$\(expr (\d{1,20}) (\\?[-+*/]) (\d{1,20})\)|\$\(\( ?(\d{1,20}) ?([-+*/]) ?(\d{1,20}) ?\)\)")
 _PREFIXES = {"sbatch": "#SBATCH", "qsub": r"#PBS|#\$", "bsub": "#BSUB"}
-_GPU_TRUE = "`gpu: true` fails before submission on every cluster backend of Cromwell 92 and later"
+_GRID_ENGINE = re.compile(r"-terse|-pe |-wd |\b[hs]_(rt|vmem)=")
+_PBS = re.compile(r"(?:-l ?|,)(select|nodes|walltime)=")
+_FLOAT = re.compile(r"\d+\.\d{6}(?!\d)")
 
 
 class BackendTemplate:
@@ -51,67 +56,100 @@ class BackendTemplate:
         }
         inputs = task.inputs | provided
         self._task = task._replace(inputs=inputs, body=task.body._replace(names=dict(inputs)))
+        self._texts: dict[str, str] = {}
+        self.keys = {_key(name) for name in self.declared}
+        self._code = re.sub(r""""[^"]*"|'[^']*'""", "_", " ".join(re.findall(r"\$\{[^}]*", submit)))
+        sent = {_key(name) for name in re.findall(r"\w+", self._code) if name in self.declared}
+        self.reads = {KEYS[key].setting: key for key in reversed(KEYS) if key in sent}
+
+    @property
+    def faults(self) -> Iterator[Objection]:
+        """Cromwell makes an Int memory attribute a Long, which has no operators."""
+        for name, declaration in self.declared.items():
+            operation = rf"[-+*/] *{name}\b|\b{name} *[-+*/]"
+            if _key(name) == "memory" and declaration.type.name == "Int" and re.search(operation, self._code):
+                found = re.search(rf"^(?!\s*#).*?({operation})", self.engine.source.text, re.M)
+                yield Objection(
+                    f"{self.engine.title} fails every job here: it cannot join or calculate with the Int `{name}`",
+                    f"write `${{{name}}}` by itself, and calculate in shell",
+                    self.engine.source.place(*found.span(1) if found else (-1,)),
+                )
 
     def predict(self, call: Call) -> tuple[Prediction, str]:
         """With the whole text of the submit command."""
         objections: list[Objection] = []
-        values = {name: Value(f"/{name}") for name in (*_PROVIDED, *_PROVIDED_WITH_DOCKER)}
-        values["job_name"] = Value(f"cromwell_0_{call.name.rpartition('.')[2]}")
+        values: dict[str, Any] = {}
         for name, declaration in self.declared.items():
-            key = "memory" if _MEMORY.fullmatch(name) else name
-            attribute = call.attribute(key)
+            attribute = call.attribute(key := _key(name))
             try:
-                if (data := self._value(declaration, attribute, self.defaults.get(key))) is not None:
-                    values[name] = Value(data)
+                values[name] = self._value(declaration, attribute, self.defaults.get(key))
             except ValueError as error:
-                values[name] = Value(Unknown("is refused"))
+                values[name] = Unknown("is refused")
+                cause, cure = error.args
                 place = attribute.origin.place if attribute else call.place
-                objections.append(
-                    Objection(f"{self.engine.title} refuses `{key}`: {error.args[0]}", error.args[1], place)
-                )
-        gpu = call.attribute("gpu")
-        if self.engine.name == "cromwell" and gpu and gpu.value is True:
-            objections[:0] = [Objection(_GPU_TRUE, "write `gpuCount: 1` in its place", gpu.origin.place)]
+                objections.append(Objection(f"{self.engine.title} {cause}", f"{cure}, or {self.engine.adopt}", place))
         if self.is_ours:
-            return Prediction(objections=objections), ""
-        given = Given(True, {f"submit.{name}": value for name, value in values.items()})
-        (submit,) = unfold(self._module, self._task, given, Options(())).parts.values()
-        assert isinstance(submit, Call)
-        text = _ARITHMETIC.sub(_calculated, submit.sketch)
+            return Prediction(objections=objections, defaults=self._default_attributes), ""
+        text = self._filled(values)
         prediction = self._read(text)
         prediction.objections = objections
         return prediction, text
+
+    @cached_property
+    def _default_attributes(self) -> dict[str, Attribute]:
+        source = self.engine.source
+        return {
+            "queue" if key.endswith("_queue") else key: Attribute(
+                value, Origin(source, *max(source.find(key.replace("_", "-")), source.find(key)), "engine default", key)
+            )
+            for key, value in self.defaults.items()
+            if key in self.keys
+        }
 
     def _value(self, declaration: Declaration, attribute: Attribute | None, default: Any) -> Any:
         """The value that Cromwell gives an attribute. Raises ValueError(cause, cure)."""
         if attribute and attribute.unknown:
             return Unknown(attribute.unknown, optional=False)
         value = attribute.value if attribute and attribute.value is not None else default
-        name, kind = declaration.name, declaration.type
-        unit = _MEMORY.fullmatch(name)
+        key, kind = _key(declaration.name), declaration.type
+        if attribute and attribute.value is None and kind.name == "String":
+            return ""
+        if attribute and attribute.value is None and kind.name == "Int":
+            raise ValueError(f"refuses a null `{key}`", "give it a value with select_first()")
         if value is None:
-            if not kind.optional and not declaration.expression:
-                raise ValueError("the backend requires it, and the task has none", "state it, or give it a default")
+            # Cromwell overlooks the `?` of a memory attribute.
+            if not declaration.expression and (key == "memory" or not kind.optional):
+                raise ValueError(f"refuses a task with no `{key}`", f"add `{key}` to the task")
             return None
-        if unit:
-            if isinstance(value, str) and not _CROMWELL_SIZE.fullmatch(value):
-                raise ValueError(f"it cannot read {value!r}", 'write a size such as "4 GB", with these capitals')
-            try:
-                size = parse_size(value) / parse_size(f"1{unit[1]}")
-            except ValueError as error:
-                raise ValueError(str(error), "") from None
+        refuses, number = f"refuses `{key}: {json.dumps(as_json(value))}`", as_number(value)
+        if unit := _MEMORY.fullmatch(declaration.name):
+            if not (_CROMWELL_SIZE.fullmatch(value) if isinstance(value, str) else number is not None):
+                raise ValueError(f"{refuses}: it is no size", 'write a size such as "4 GB", with these capitals')
+            size = parse_size(value) / parse_size(f"1{unit[1] or 'B'}")
             return int(size) if kind.name == "Int" else f"{size}" if kind.name == "String" else size
-        number = as_number(value)
-        if name == "cpu" and (number is None or number.denominator != 1 or number < 1):
-            raise ValueError(f"{value!r} is not a positive whole number", "round it up with ceil()")
+        whole = number is not None and number.denominator == 1 and not isinstance(value, float)
+        if key == "cpu" and not (whole and number and number > 0):
+            raise ValueError(f"{refuses}: it takes only a positive whole number", "round it up with ceil()")
         if kind.name == "String":
-            return as_text(value)
-        if kind.name == "Boolean" and str(value).lower() in ("true", "false"):
-            return str(value).lower() == "true"
-        if number is not None and (kind.name == "Float" or (kind.name == "Int" and number.denominator == 1)):
+            return str(value) if isinstance(value, float) else as_text(value)
+        if kind.name == "Boolean" and isinstance(value, bool):
+            return value
+        if number is not None and (kind.name == "Float" or (kind.name == "Int" and whole)):
             return float(number) if kind.name == "Float" else int(number)
-        cure = f"write a value of type {kind.name}, or {self.engine.adopt}"
-        raise ValueError(f"the backend declares it as {kind.name}, and the task gives {as_text(value)!r}", cure)
+        raise ValueError(f"{refuses}: the backend declares it as {kind.name}", f"write a value of type {kind.name}")
+
+    def _filled(self, values: dict[str, Any]) -> str:
+        """The submit command for these values. Most calls share theirs with another."""
+        key = repr([HOLE if isinstance(value, Unknown) else value for value in values.values()])
+        if key not in self._texts:
+            values = {name: f"/{name}" for name in (*_PROVIDED, *_PROVIDED_WITH_DOCKER)} | {"job_name": "job"} | values
+            given = Given(True, {f"submit.{name}": Value(data) for name, data in values.items() if data is not None})
+            (submit,) = unfold(self._module, self._task, given, Options(())).parts.values()
+            assert isinstance(submit, Call)
+            # Cromwell prints 2.0 where miniwdl prints 2.000000.
+            text = _FLOAT.sub(lambda match: str(float(match[0])), submit.sketch)
+            self._texts[key] = _ARITHMETIC.sub(_calculated, text)
+        return self._texts[key]
 
     def _read(self, text: str) -> Prediction:
         found = {each.line: each for each in invocations(text) if each.program in _PREFIXES}
@@ -135,9 +173,17 @@ class BackendTemplate:
     def _dialect(self, program: str, line: str) -> str:
         if program != "qsub":
             return {"sbatch": "slurm", "bsub": "lsf"}[program]
-        if self.engine.scheduler in ("pbs", "torque", "sge"):
-            return self.engine.scheduler
-        return "sge" if re.search(r"-terse|-pe |-wd |h_rt=", line) else "pbs" if "select=" in line else "torque"
+        scheduler = self.engine.site.scheduler
+        if _GRID_ENGINE.search(line):
+            return "sge"
+        if scheduler in ("pbs", "torque") or (scheduler == "sge" and not _PBS.search(line)):
+            return scheduler
+        return "pbs" if "select=" in line else "torque"
+
+
+def _key(name: str) -> str:
+    """The runtime key that fills a declared attribute."""
+    return "memory" if _MEMORY.fullmatch(name) else name
 
 
 def _calculated(match: re.Match[str]) -> str:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
 from hpcsubmit import schedulers
+from hpcsubmit.model.request import Attribute
 from hpcsubmit.model.source import Place, Source
 from hpcsubmit.schedulers.flags import Flags
 from hpcsubmit.sites.schema import Site
-from hpcsubmit.wdl.calls import Call
+from hpcsubmit.wdl.calls import Call, InputFile
 
 
 class Objection(NamedTuple):
@@ -32,6 +34,7 @@ class Submission:
     flags: Flags
     image: str | None = None
     gpu_passed: bool | None = None  # whether the container gets --nv; None if there is no container, or no telling
+    container_text: str = ""  # holds the options that the container is started with
 
     def place(self, setting: str) -> Place | None:
         """Where a figure is written as it is sent."""
@@ -52,25 +55,30 @@ class Prediction:
     submission: Submission | None = None
     objections: list[Objection] = field(default_factory=list)  # why the engine would refuse the call
     unchecked: str = ""  # why there is no telling what is sent; with neither, hpcsubmit itself writes the job
+    defaults: Mapping[str, Attribute] = field(default_factory=dict)  # what the engine then gives it beside the task's
 
 
 class Engine(ABC):
     name: str
     title: str
-    # The runtime key that it reads for a setting, with an example of its value.
-    reads: Mapping[str, str] = {}
+    keys: Collection[str] = ()  # the runtime keys that it reads
+    reads: Mapping[str, str] = {}  # the one of them that reaches the job, for each setting
 
     def __init__(self, source: Source | None, site: Site) -> None:
         """With no `source`, the engine's defaults. Raises InputError if the file is malformed."""
         self.source = source or Source("")
         self.site = site
-        self.scheduler: str = site.scheduler
         self.unknown_keys: list[Objection] = []
         self.faults: list[Objection] = []  # of the configuration, whatever the call
         self.fingerprint = ""  # differs whenever a prediction could
+        self._place_of = cache(self._find)
 
     @abstractmethod
     def predict(self, call: Call) -> Prediction: ...
+
+    def fetches(self, file: InputFile) -> bool:
+        """Whether it downloads this remote input by itself."""
+        return False
 
     @property
     def adopt(self) -> str:
@@ -87,7 +95,7 @@ class Engine(ABC):
         places = [self._place_of(word, before) for before, word in pairwise(["", *words])]
         return Submission(scheduler, words, places, flags)
 
-    def _place_of(self, word: str, before: str) -> Place:
+    def _find(self, word: str, before: str) -> Place:
         """Where the configuration writes this word, or failing that its flag. A number needs its flag `before` it."""
         text, flag = re.escape(word), re.match(r"-[\w-]+=?|\w+=", word)
         patterns = [rf"[\w-]+\s*[=:]\s*[\"']?({text})[\"']?$", rf".*?(?<![\w.({{-])({text})(?![\w:.$-])"]

@@ -60,7 +60,7 @@ def choose_engine(setup: Setup, name: str | None, config: str | None, cache: Cac
     try:
         with watching() as files:
             engine = kind(source or (read_source(path) if path else None), setup.site, cache)
-        engine.fingerprint = digest(name, engine.source.path, engine.source.text, files)
+        engine.fingerprint = digest(name, engine.source.path, engine.source.text, files, engine.fingerprint)
         return Chosen(engine, description)
     except InputError as error:
         return Chosen(None, description, str(error))

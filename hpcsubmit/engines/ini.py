@@ -1,14 +1,16 @@
 """Reading Caper's and miniwdl's configuration files."""
 
 import configparser
+import re
 
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.model.source import Source
 
 
 def read_ini(source: Source, first_section: str = "") -> dict[str, dict[str, str]]:
-    """`first_section` is assumed where the file has no header. As in both engines, `%` must be doubled."""
-    added = bool(first_section) and not any(line.startswith("[") for line in source.text.splitlines())
+    """`first_section` is assumed where the file starts with no header. As in both engines, `%` must be doubled."""
+    first_line = re.search(r"^[ \t]*([^\s#;].*)", source.text, re.M)
+    added = bool(first_section) and not (first_line and first_line[1].startswith("["))
     parser = configparser.ConfigParser()
     try:
         parser.read_string(f"[{first_section}]\n" * added + source.text)

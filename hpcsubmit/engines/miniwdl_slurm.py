@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import shlex
 from collections.abc import Callable
@@ -16,8 +17,8 @@ from hpcsubmit.model.units import MIB, as_number, parse_size
 from hpcsubmit.model.words import nearest
 from hpcsubmit.sites.schema import Site
 from hpcsubmit.system.cache import Cache
-from hpcsubmit.wdl.calls import Call
-from hpcsubmit.wdl.values import HOLE, as_text
+from hpcsubmit.wdl.calls import Call, InputFile
+from hpcsubmit.wdl.values import HOLE, as_json, as_text
 
 # The sections that bear on a submission, and their keys.
 _KEYS = {
@@ -28,6 +29,10 @@ _KEYS = {
     "task_runtime": "cpu_max memory_max memory_limit_multiplier defaults download_defaults as_user placeholder_regex"
     " command_shell command_preamble env allow_privileged old_command_dedent",
 }
+
+
+def _written(value: Any) -> str:
+    return "None" if value is None else json.dumps(as_json(value))
 
 
 def _whole(value: Any) -> int:
@@ -48,6 +53,11 @@ def _boolean(value: Any) -> bool:
     return value
 
 
+def _words(text: str) -> list[str]:
+    """miniwdl fills in environment variables, which may be others when it runs."""
+    return [re.sub(r"\$.*", HOLE, word) for word in shlex.split(text)]
+
+
 def _cores(value: Any) -> int:
     if (number := as_number(value)) is None:
         raise ValueError("it takes only a number")
@@ -64,19 +74,32 @@ class MiniwdlSlurm(Engine):
         "queue": "slurm_partition",
         "container": "docker",
     }
+    keys = frozenset(reads.values())
 
     def __init__(self, source: Source | None, site: Site, cache: Cache) -> None:
         super().__init__(source, site)
-        self.scheduler = "slurm"
         self._sections = read_ini(self.source)
+        for section in self._sections.keys() - _KEYS:
+            for close in nearest(section, _KEYS):
+                place = self.source.place_of(f"[{section}]")
+                self.unknown_keys.append(Objection(f"miniwdl ignores [{section}]", f"did you mean [{close}]?", place))
         for section, known in _KEYS.items():
+            for key in known.split():
+                if (text := os.environ.get(f"MINIWDL__{section}__{key}".upper())) is not None:
+                    self._sections.setdefault(section, {})[key] = text
             for key in self._sections.get(section, {}).keys() - known.split():
                 help = "".join(f"did you mean `{close}`?" for close in nearest(key, known.split())) or "remove it"
                 place = self.source.place_of(f"[{section}]", key)
                 self.unknown_keys.append(Objection(f"miniwdl ignores `{key}` in [{section}]", help, place))
+        self.fingerprint = repr(self._sections)
         self._backend = self._setting("scheduler", "container_backend", str, "slurm_singularity")
+        if self._backend == "slurm_singularity" and "extra_args" not in self._sections.get("slurm", ["extra_args"]):
+            message = "miniwdl-slurm fails on a [slurm] section with no `extra_args`"
+            self.faults.append(
+                Objection(message, "add the key, or remove the section", self.source.place_of("[slurm]"))
+            )
         self._defaults = self._setting("task_runtime", "defaults", lambda text: dict(json.loads(text)), {})
-        self._extra = self._setting("slurm", "extra_args", shlex.split, [])
+        self._extra = self._setting("slurm", "extra_args", _words, [])
         self._cpu_max = self._setting("task_runtime", "cpu_max", int, 0)
         self._memory_max = self._setting("task_runtime", "memory_max", lambda text: parse_size(text, decimal=True), 0)
         self._options = self._setting("singularity", "run_options", lambda text: list(json.loads(text)), [])
@@ -101,10 +124,11 @@ class MiniwdlSlurm(Engine):
                 return HOLE
             data = attribute.value if attribute else self._defaults.get(key)
             try:
-                return None if data is None else read(data)
+                # A key whose value is null is still read: as "" where text is wanted.
+                return read(data) if attribute or data is not None else None
             except ValueError as error:
                 place = attribute.origin.place if attribute else self.source.place_of("defaults", key)
-                objections.append(Objection(f"miniwdl refuses `{key}: {as_text(data)}`: {error}", self.adopt, place))
+                objections.append(Objection(f"miniwdl refuses `{key}: {_written(data)}`: {error}", self.adopt, place))
                 return HOLE
 
         def capped(amount: int, cap: int) -> int:
@@ -124,9 +148,13 @@ class MiniwdlSlurm(Engine):
         }
         words = [f"{flag}={text}" for flag, text in flags.items() if text is not None]
         submission = self.submission(["--ntasks=1", *words, *self._extra], "slurm")
+        submission.container_text = " ".join(map(str, self._options))
         submission.image = image_of(call, "container", "docker") or HOLE
         submission.gpu_passed = any(option in ("--nv", "--nvccli", "--rocm") for option in self._options)
         return Prediction(submission, objections)
 
+    def fetches(self, file: InputFile) -> bool:
+        return True
+
     def fallback_time(self, minutes: int) -> str:
-        return f'take the time out of `extra_args`, and add "time_minutes": {minutes} to `defaults` in [task_runtime]'
+        return f'add "time_minutes": {minutes} to `defaults` in [task_runtime], and keep time out of `extra_args`'

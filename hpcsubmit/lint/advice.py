@@ -59,6 +59,11 @@ def misfits(subject: Subject, found: list[Misfit | None], help: str) -> Iterator
         yield Finding("", "error" if certain else "warning", bad[0].reason, subject.image_place, help)
 
 
+def compiler_cure(subject: Subject) -> str:
+    binding = "--bind" if subject.submission else 'cuda = "$CUDA_HOME" under [container] in the site file'
+    return f"use a CUDA `devel` image, or bind the host's toolkit with {binding}"
+
+
 def image_unknown(subject: Subject, what: str) -> Unchecked:
     facts = subject.facts
     cure = "run `hpcsubmit images pull`" if facts.source == "config" else "run `hpcsubmit images lock`, or add --online"

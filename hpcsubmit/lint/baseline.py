@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hpcsubmit.model.finding import Finding
+from hpcsubmit.model.finding import SEVERITIES, Finding, Severity
 from hpcsubmit.system.files import read_source, write_atomically
 from hpcsubmit.system.settings import Format, Section, validate
 from hpcsubmit.wdl.inputs import parse_json
@@ -19,6 +19,7 @@ class _Known(Section):
     task: str
     rule: str
     text: str
+    severity: Severity
 
 
 class _File(Section):
@@ -36,15 +37,21 @@ class Baseline:
         return file, finding.task, finding.rule, " ".join(place.text.split())
 
     def write(self, findings: Sequence[Finding]) -> None:
-        keys = sorted({self._key(finding) for finding in findings if finding.severity != "note"})
-        entries = [dict(zip(_Known.model_fields, key, strict=True)) for key in keys]
+        # Of two with one key, the more severe comes last, and stays.
+        ranked = sorted((f for f in findings if f.severity != "note"), key=lambda f: -SEVERITIES.index(f.severity))
+        known = {self._key(finding): finding.severity for finding in ranked}
+        entries = [dict(zip(_Known.model_fields, (*key, known[key]), strict=True)) for key in sorted(known)]
         write_atomically(self.path, json.dumps({"format": 1, "findings": entries}, indent=2) + "\n")
 
-    def new_among(self, findings: Sequence[Finding]) -> tuple[list[Finding], int]:
-        """The findings that are not in the file, and how many of its entries were met."""
+    def split(self, findings: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
+        """The new findings, and the known ones. One that has grown more severe is new."""
         source = read_source(self.path)
-        known = {(k.file, k.task, k.rule, k.text) for k in validate(_File, parse_json(source), source).findings}
-        keys = [self._key(finding) for finding in findings]
-        return [finding for finding, key in zip(findings, keys, strict=True) if key not in known], len(
-            known & set(keys)
-        )
+        accepted = {
+            (known.file, known.task, known.rule, known.text): SEVERITIES[SEVERITIES.index(known.severity) :]
+            for known in validate(_File, parse_json(source), source).findings
+        }
+        new: list[Finding] = []
+        old: list[Finding] = []
+        for finding in findings:
+            (old if finding.severity in accepted.get(self._key(finding), ()) else new).append(finding)
+        return new, old

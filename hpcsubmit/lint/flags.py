@@ -1,10 +1,13 @@
 """Findings from the problems that a scheduler's reader sees in a submission's flags."""
 
+import re
 from collections.abc import Iterator
 
 from hpcsubmit.lint.advice import at
 from hpcsubmit.lint.subject import Subject
 from hpcsubmit.model.finding import Finding, Severity
+from hpcsubmit.model.source import Place
+from hpcsubmit.wdl.values import as_text
 
 
 def flag_problems(subject: Subject, kind: str, severity: Severity) -> Iterator[Finding]:
@@ -21,7 +24,15 @@ def flag_problems(subject: Subject, kind: str, severity: Severity) -> Iterator[F
                 help = engine.fallback_time(min(minutes, (subject.queue and subject.queue.max_time) or minutes))
         # A flag in an engine's configuration is one cause, whatever each task puts into it.
         cause = str(place) if subject.engine and place.line else ""
+        place = place if place.line else _filled_from(subject, sent.words[min(problem.index, len(sent.words) - 1)])
         related = tuple(each for each in related if each.place != place)
-        yield Finding(
-            "", severity, problem.message, place if place.line else subject.place, help, related=related, cause=cause
-        )
+        yield Finding("", severity, problem.message, place, help, related=related, cause=cause)
+
+
+def _filled_from(subject: Subject, word: str) -> Place:
+    """The runtime key whose value an engine put into a word of its own."""
+    for key in subject.engine.reads.values() if subject.engine else ():
+        attribute = subject.call and subject.call.attribute(key)
+        if attribute and (text := as_text(attribute.value)) and re.search(rf"(^|[=:]){re.escape(text)}$", word):
+            return attribute.origin.place
+    return subject.place

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from hpcsubmit import schedulers
 from hpcsubmit.engines.base import Engine, Prediction, Submission
 from hpcsubmit.images.catalog import Catalog
 from hpcsubmit.images.facts import ImageFacts
@@ -26,6 +27,12 @@ from hpcsubmit.sites.setup import Setup
 from hpcsubmit.wdl.calls import Call
 from hpcsubmit.wdl.disk import locate
 from hpcsubmit.wdl.values import HOLE
+
+_BINDS_CUDA = re.compile(r"(?:-B|--bind|--mount|_BIND(?:PATH)?)[ =]+\S*(?:cuda|nvhpc)", re.I)
+# Commands that never use a GPU.
+_HOUSEKEEPING = re.compile(
+    r"cat|cd|cp|date|echo|exit|hostname|ls|mkdir|ml|module|mv|nvidia-smi|printf|pwd|rm|set|touch|trap|wait|\w+=.*", re.S
+)
 
 
 class Subject:
@@ -94,7 +101,20 @@ class Subject:
     @property
     def image(self) -> str | None:
         """The image that the command runs in, if it is known."""
-        return None if self.site.container.runtime == "none" else self.request.container.value
+        return None if self.site.container.runtime == "none" and not self.submission else self.request.container.value
+
+    @property
+    def toolkit_bound(self) -> bool:
+        """Whether the host's CUDA is bound into the container. The site file does that only for our own jobs."""
+        return bool(_BINDS_CUDA.search(self.submission.container_text) if self.submission else self.site.container.cuda)
+
+    @property
+    def other_scheduler(self) -> str:
+        """Says so if the flags are for another scheduler than the site file's."""
+        sent, own = self.submission and self.submission.scheduler, self.site.scheduler
+        if not sent or not self.setup.site_file.name or own in (sent, "local"):
+            return ""
+        return f"{schedulers.get(sent).title}, and the site runs {schedulers.get(own).title}"
 
     @property
     def image_place(self) -> Place:
@@ -120,6 +140,9 @@ class CallSubject(Subject):
         if self.submission:
             self.stated = read_request(job.call.stated, job.setup.project.dialect)
             self.request = job.with_located_image(replace(self.stated, container=self._sent_image(self.submission)))
+        elif defaults := self.prediction.defaults:
+            request = job.setup.request(job.name, [*job.call.stated, defaults], job.call.from_command_line)
+            self.request = self.stated = job.with_located_image(request)
         else:
             self.request = self.stated = job.request
 
@@ -148,7 +171,9 @@ class ScriptSubject(Subject):
         self.text = source.text
         self.place = script.places[0] if script.places else source.place(0)
         flags = script.flags
-        self.submission = Submission(script.scheduler, script.words, script.places, flags, None, self._gpu_passed())
+        self.submission = Submission(
+            script.scheduler, script.words, script.places, flags, None, self._gpu_passed(), self.text
+        )
         settings = {
             name: Setting(None, "is not known before submission")
             if name in flags.unknown
@@ -158,16 +183,27 @@ class ScriptSubject(Subject):
         self.request = Request(**settings, container=self._image())  # type: ignore[arg-type]
 
     @cached_property
-    def container(self) -> Contained | None:
-        """That of a GPU program, else one that gets the GPU, else that of the last command."""
+    def _candidates(self) -> list[Contained | None]:
+        """Where the commands that may use the GPU run; None is the host."""
         if self.gpu_uses:
-            return self.gpu_uses[0].invocation.container
-        steps = [each for each in invocations(self.text) if each.program not in _HOUSEKEEPING and not each.captured]
-        with_gpu = [step.container for step in steps if step.container and step.container.gpu]
-        return with_gpu[0] if with_gpu else steps[-1].container if steps else None
+            return [self.gpu_uses[0].invocation.container]
+        steps = [
+            each.container
+            for each in invocations(self.text)
+            if each.container or not (each.captured or _HOUSEKEEPING.fullmatch(each.words[0].text))
+        ]
+        return [step for step in steps if step and step.gpu] or steps
+
+    @cached_property
+    def container(self) -> Contained | None:
+        """That of the command that uses the GPU, if there is no doubt about its image."""
+        images = {each and each.image.text for each in self._candidates}
+        return self._candidates[-1] if len(images) == 1 else None
 
     def _gpu_passed(self) -> bool | None:
-        return None if not self.container or re.search(r"_NV=|_ROCM=", self.text) else self.container.gpu
+        if not self._candidates or None in self._candidates or re.search(r"_NV=|_ROCM=", self.text):
+            return None
+        return any(each and each.gpu for each in self._candidates)
 
     def _image(self) -> Setting[str]:
         if not self.container:
@@ -188,10 +224,8 @@ class ScriptSubject(Subject):
 
     @property
     def image_place(self) -> Place:
-        return self.locate(self.container.image) if self.container else self.place
+        last = self._candidates[-1] if self._candidates else None
+        return self.locate(last.image) if last else self.place
 
     def locate(self, word: Word) -> Place:
         return self.source.place(word.start, word.end)
-
-
-_HOUSEKEEPING = frozenset({"cat", "cd", "cp", "date", "echo", "exit", "ls", "mkdir", "mv", "rm", "touch", "wait"})

@@ -2,38 +2,38 @@
 
 import json
 import os
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
 from hpcsubmit import __version__
+from hpcsubmit.lint.output.text import unmarked
 from hpcsubmit.lint.rules import rules
 from hpcsubmit.model.finding import Finding, Verdict
 from hpcsubmit.model.source import Place
-from hpcsubmit.model.words import listing
+from hpcsubmit.model.words import printable
 
 
 def _location(place: Place) -> dict[str, Any]:
-    uri = place.file if "://" in place.file else "file://" * place.file.startswith("/") + quote(os.fsencode(place.file))
+    if "://" in place.file:
+        uri = quote(place.file, safe=":/?&=%@+")
+    else:
+        uri = "file://" * place.file.startswith("/") + quote(os.fsencode(place.file))
     region = {"startLine": place.line, "startColumn": place.column, "endColumn": place.column + place.width}
     return {"physicalLocation": {"artifactLocation": {"uri": uri}, **({"region": region} if place.line else {})}}
 
 
 def _message(text: str) -> dict[str, str]:
     """In SARIF, brackets make a link."""
+    text = printable(text)
     return {"text": text.replace("[", "\\[").replace("]", "\\]") if "](" in text else text}
 
 
-def _result(finding: Finding, names: list[str]) -> dict[str, Any]:
-    lines = [
-        finding.message,
-        finding.calls and f"Calls: {listing(finding.calls)}",
-        finding.help and f"Help: {finding.help}",
-    ]
+def _result(finding: Finding) -> dict[str, Any]:
     return {
         "ruleId": finding.rule,
-        "ruleIndex": names.index(finding.rule),
         "level": finding.severity,
-        "message": _message("\n".join(str(line) for line in lines if line)),
+        "message": _message(unmarked(replace(finding, related=()))),
         "locations": [_location(finding.place)] if finding.place.file else [],
         "relatedLocations": [
             {"id": number, **_location(place), "message": _message(message)}
@@ -44,7 +44,12 @@ def _result(finding: Finding, names: list[str]) -> dict[str, Any]:
 
 def write(verdict: Verdict) -> str:
     descriptions = [
-        {"id": rule.name, "shortDescription": {"text": rule.summary}, "help": {"text": rule.explanation}}
+        {
+            "id": rule.name,
+            "shortDescription": {"text": rule.summary},
+            "fullDescription": {"text": " ".join(rule.explanation.partition("\n\n")[0].split())},
+            "help": {"text": rule.explanation, "markdown": rule.explanation},
+        }
         for rule in rules().values()
     ]
     notes = [{"level": "note", "message": _message(f"Not checked: {g.subject}: {g.reason}")} for g in verdict.unchecked]
@@ -52,7 +57,7 @@ def write(verdict: Verdict) -> str:
         "tool": {"driver": {"name": "hpcsubmit", "version": __version__, "rules": descriptions}},
         "columnKind": "unicodeCodePoints",
         "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notes}],
-        "results": [_result(finding, list(rules())) for finding in verdict.findings],
+        "results": [_result(finding) for finding in verdict.findings],
     }
     schema = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"

@@ -16,8 +16,9 @@ def write(verdict: Verdict) -> str:
     paint = painter(sys.stdout)
     blocks = [describe(finding, paint) for finding in verdict.findings]
     closing = [
-        *_unchecked(verdict.unchecked),
-        *textwrap.wrap(printable(verdict.checked), 118),
+        *(["Not checked:"] if verdict.unchecked else []),
+        *(f"  {line}" for line in unchecked_lines(verdict.unchecked)),
+        *textwrap.wrap(printable(verdict.checked), 118, break_long_words=False, break_on_hyphens=False),
         paint(tally(verdict), "bold"),
     ]
     return "\n\n".join([*blocks, "\n".join(closing)]) + "\n"
@@ -43,13 +44,21 @@ def describe(finding: Finding, paint: Paint) -> str:
     return "\n".join(lines)
 
 
+def unmarked(finding: Finding) -> str:
+    """For tools that show the source line themselves."""
+    lines = [finding.message, *(f"{place}: {message}" for place, message in finding.related[:MOST_RELATED])]
+    lines += [f"calls: {listing(finding.calls)}"] if finding.calls else []
+    lines += [f"help: {finding.help}"] if finding.help else []
+    return printable("\n".join(lines))
+
+
 def tally(verdict: Verdict) -> str:
     numbers = Counter(finding.severity for finding in verdict.findings)
     found = [count(numbers[severity], severity) for severity in SEVERITIES if numbers[severity]]
     return f"Found {listing(found)}." if found else "Found nothing wrong."
 
 
-def _unchecked(gaps: list[Unchecked]) -> list[str]:
+def unchecked_lines(gaps: list[Unchecked]) -> list[str]:
     """One line for each subject, with its most common reason."""
     subjects: dict[str, list[Unchecked]] = {}
     for gap in gaps:
@@ -60,7 +69,7 @@ def _unchecked(gaps: list[Unchecked]) -> list[str]:
         reason = max(same, key=lambda gap: len(gap.calls)).reason
         others = f" (and {count(len(same) - 1, 'other reason')})" if len(same) > 1 else ""
         whom = f", for {count(len(calls), 'call') if len(calls) > 1 else min(calls)}" if calls else ""
-        lines.append(printable(f"  {subject}{whom}: {reason}{others}"))
+        lines.append(printable(f"{subject}{whom}: {reason}{others}"))
     if len(subjects) > MOST_UNCHECKED:
-        lines.append(f"  and {len(subjects) - MOST_UNCHECKED} more; --format json lists them")
-    return ["Not checked:", *lines] if lines else []
+        lines.append(f"and {len(subjects) - MOST_UNCHECKED} more; --format json lists them")
+    return lines

@@ -2,6 +2,7 @@
 
 A warning. Slurm and PBS stop reading at the first command; Grid Engine reads `#$` lines anywhere; sbatch also obeys
 `#PBS` lines; and no scheduler expands shell variables in a directive. `##SBATCH` is taken as switched off on purpose.
+It also fires on a script that is written for another scheduler than the site's.
 """
 
 from hpcsubmit.lint.rules import Results, warning
@@ -9,9 +10,21 @@ from hpcsubmit.lint.subject import Subject
 
 NEEDS = "script"
 
+CURES = {
+    "does not expand": "write the value out, or give the flag on the command line",
+    "after the first command": "move it above the first command",
+    "first column": "remove the space before it",
+    "is no directive": "correct it; to switch a directive off, put a second `#` before it",
+    "obeys": "remove the line, or switch it off with a second `#`",
+}
+
 
 def check(subject: Subject) -> Results:
-    for place, reason in subject.script.unread if subject.script else ():
-        yield warning(
-            reason, place, "put each directive at the start of a line, above the first command, with no variables"
-        )
+    if not subject.script:
+        return
+    if subject.other_scheduler:
+        help = "write them for the site's scheduler, or name another site"
+        yield warning(f"these directives are for {subject.other_scheduler}", subject.place, help)
+    for place, reason in subject.script.unread:
+        help = next((cure for sign, cure in CURES.items() if sign in reason), "")
+        yield warning(reason, place, help)

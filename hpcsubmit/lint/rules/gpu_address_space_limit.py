@@ -16,6 +16,8 @@ from hpcsubmit.schedulers.directives import directives
 
 NEEDS = "site"
 
+RESIDENT = {"sge": "`mem_free` or `h_rss`", "lsf": "`rusage[mem=...]`"}
+
 
 def check(subject: Subject) -> Results:
     job, site = subject.placed, subject.site
@@ -31,6 +33,7 @@ def check(subject: Subject) -> Results:
         yield warning(
             f"the GPU job runs under `{name}`, which limits address space, and CUDA maps far more than it uses",
             place,
-            "ask for a resource that counts resident memory, such as `mem_free` or `h_rss`, for GPU jobs",
-            related=in_site(subject, "the site asks for it here", name),
+            f"for GPU jobs, ask for {RESIDENT.get(sent.scheduler if sent else site.scheduler, '`mem`')} in its place",
+            related=() if sent else in_site(subject, "the site asks for it here", name),
+            cause=name if subject.call else "",
         )

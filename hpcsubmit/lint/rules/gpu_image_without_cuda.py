@@ -3,7 +3,7 @@
 `--nv` brings the driver into a container, and nothing else. It is an error if the image's files show no CUDA or ROCm,
 or if it is an official base image such as `ubuntu`. It is a warning on a hint from the name, when the command installs
 packages itself, or when the registry's config shows no trace: CUDA from pip or conda leaves none there, and
-`hpcsubmit images pull` settles it. It is silent where the site binds its own toolkit (`container.cuda`).
+`hpcsubmit images pull` settles it. It is silent where the host's toolkit is bound into the container.
 """
 
 import re
@@ -18,7 +18,7 @@ _INSTALLS = re.compile(r"\b(pip3?|conda|mamba|micromamba)\b.* (install|create)\b
 
 
 def check(subject: Subject) -> Results:
-    if not subject.request.wants_gpu or not subject.image or subject.site.container.cuda:
+    if not subject.request.wants_gpu or not subject.image or subject.toolkit_bound:
         return
     facts, image = subject.facts, subject.image
     if facts.rocm or (facts.cuda and facts.certain):

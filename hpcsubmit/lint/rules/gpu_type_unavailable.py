@@ -1,11 +1,12 @@
 """The site lacks the GPU model that the task names.
 
 A warning: the job asks for any GPU instead. Cloud names such as `nvidia-tesla-v100` are matched with the site's own by
-their model. With no site file it is a note.
+their model. Where the site file names no models, it is only unchecked.
 """
 
-from hpcsubmit.lint.rules import Results, note, warning
+from hpcsubmit.lint.rules import Results, warning
 from hpcsubmit.lint.subject import Subject
+from hpcsubmit.model.finding import Unchecked
 from hpcsubmit.model.request import Placement
 from hpcsubmit.model.words import listing
 from hpcsubmit.sites.placement import site_gpu_types
@@ -27,4 +28,4 @@ def check(subject: Subject) -> Results:
             cause=change,
         )
     else:
-        yield note(change, place, cause=change)
+        yield Unchecked("GPU type", "no site file names the cluster's GPUs, so any GPU is asked for")

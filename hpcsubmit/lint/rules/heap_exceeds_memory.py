@@ -14,15 +14,7 @@ from typing import NamedTuple
 from hpcsubmit.lint.advice import at
 from hpcsubmit.lint.rules import Results, error, warning
 from hpcsubmit.lint.subject import Subject
-from hpcsubmit.model.units import (
-    GIB,
-    MIB,
-    ceil_div,
-    exact_mib,
-    format_mib,
-    parse_size,
-    to_mib,
-)
+from hpcsubmit.model.units import GIB, MIB, ceil_div, exact_mib, format_mib, parse_size, to_mib
 from hpcsubmit.request.commands import Invocation, Word, invocations
 
 NEEDS = "WDL"
@@ -58,10 +50,12 @@ def _budgets(invocation: Invocation) -> Iterator[tuple[Word, str, int]]:
             given = invocation.option(*budget.per_thread)
             threads = max(1, int(given.text)) if given and re.fullmatch("[0-9]{1,6}", given.text) else 1
             if re.fullmatch(r"[0-9]{1,15}(\.[0-9]+)?([kmgt]i?b?)?", option.text, re.I):
-                what = f"the buffer of `{budget.command}`" + f" ({option.text} for each of {threads} threads)" * (
-                    threads > 1
+                each = f" ({option.text} for each of {threads} threads)" if threads > 1 else ""
+                yield (
+                    option,
+                    f"the buffer of `{budget.command}`{each}",
+                    parse_size(option.text, bare=budget.bare) * threads,
                 )
-                yield option, what, parse_size(option.text, bare=budget.bare) * threads
 
 
 def check(subject: Subject) -> Results:
@@ -69,6 +63,8 @@ def check(subject: Subject) -> Results:
     if not memory.value or not _MENTIONS.search(subject.text):
         return
     has = format_mib(memory.value) + ("" if memory.stated else " by default")
+    share = memory.value * 4 // 5
+    less = exact_mib(share // 1024 * 1024 if share > 4096 else share)
     for invocation in invocations(subject.text):
         for word, what, size in _budgets(invocation):
             if size < memory.value * MIB:
@@ -78,8 +74,7 @@ def check(subject: Subject) -> Results:
                 f"{what} is {format_mib(to_mib(size))}, "
                 + (f"and the job has {has}" if over else "which is all that the job has"),
                 subject.locate(word),
-                f"ask for {enough} of memory"
-                + (f", or lower this to {memory.value * 4 // 5} MiB" if memory.value > 256 else ""),
+                f"ask for {enough} of memory" + (f", or lower this to {less}" if memory.value > 256 else ""),
                 related=at(subject.place_of("memory_mib") if memory.stated else None, "the memory is asked for here"),
                 override=(("memory", enough),),
                 cause=f"{subject.place} {size} {has}",

@@ -1,13 +1,13 @@
 """A job with an image relies on a CUDA module for its tools.
 
 A warning. A module changes the host's PATH, and a container has its own, so `module load cuda` gives it no nvcc. It is
-silent when the image is known to have the compiler, and where the site binds its toolkit (`container.cuda`).
+silent when the image is known to have the compiler, and where the host's toolkit is bound into the container.
 """
 
 import re
 
+from hpcsubmit.lint.advice import compiler_cure
 from hpcsubmit.lint.rules import Results, warning
-from hpcsubmit.lint.rules.nvcc_missing import CURES
 from hpcsubmit.lint.subject import Subject
 from hpcsubmit.model.source import Place
 from hpcsubmit.request.commands import invocations
@@ -26,7 +26,7 @@ def _cuda_module(subject: Subject) -> tuple[str, Place] | None:
             for word in invocation.words if invocation.program in ("module", "ml") else ():
                 if re.match(_CUDA, word.text, re.I):
                     return word.text, subject.locate(word)
-    if use := subject.nvcc_use:
+    if (use := subject.nvcc_use) and not subject.submission:
         for name in (*subject.site.modules.load, *subject.site.modules.gpu):
             if re.match(_CUDA, name, re.I):
                 return name, subject.locate(use.word)
@@ -34,10 +34,6 @@ def _cuda_module(subject: Subject) -> tuple[str, Place] | None:
 
 
 def check(subject: Subject) -> Results:
-    if (
-        subject.image
-        and not subject.site.container.cuda
-        and (found := _cuda_module(subject))
-        and not subject.facts.nvcc
-    ):
-        yield warning(f"the module {found[0]} does not reach into {subject.image}", found[1], CURES)
+    if subject.image and not subject.toolkit_bound and (found := _cuda_module(subject)) and not subject.facts.nvcc:
+        name, place = found
+        yield warning(f"the module {name} does not reach into {subject.image}", place, compiler_cure(subject))

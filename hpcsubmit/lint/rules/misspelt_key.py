@@ -1,7 +1,7 @@
 """A runtime key is close to one that matters.
 
 A warning: nothing reads the key, so its request is lost. Cloud-only keys are silent. `--fix` renames the key when the
-task does not have the right one already. If the spelling is deliberate, give it a meaning under `[keys]` in
+task has no other for the same thing. If the spelling is deliberate, give it a meaning under `[keys]` in
 hpcsubmit.toml.
 
     time_minute: 30    # write time_minutes
@@ -13,8 +13,12 @@ from hpcsubmit.lint.rules import Results, warning
 from hpcsubmit.lint.subject import Subject
 from hpcsubmit.model.finding import Edit
 from hpcsubmit.request.keys import IGNORED, KEYS
+from hpcsubmit.wdl.calls import Call
 
 NEEDS = "WDL"
+
+# Schedulers' own names, which a site's Cromwell backend may well read.
+DELIBERATE = frozenset({"pmem", "vmem"})
 
 
 def _folded(key: str) -> str:
@@ -35,20 +39,33 @@ def _meant(key: str) -> list[str]:
     return same or [known for known in KEYS if len(key) > 2 and _one_slip_apart(_folded(key), _folded(known))]
 
 
+def _spelling(subject: Subject, call: Call, key: str) -> str:
+    """Only Caper takes a count under `gpu`."""
+    meant, attribute = _meant(key)[0], call.attribute(key)
+    if meant == "gpu" and not (attribute and isinstance(attribute.value, bool)):
+        return subject.engine.reads.get("gpus", "gpuCount") if subject.engine else "gpuCount"
+    return meant
+
+
 def check(subject: Subject) -> Results:
     if not (call := subject.call):
         return
-    known = subject.setup.project.dialect.keys
+    known, of_engine = subject.setup.project.dialect.keys, subject.engine.keys if subject.engine else ()
     for key in (*call.task.runtime, *call.from_inputs, *call.from_command_line):
-        if key in known or key in IGNORED or key.startswith("hints.") or not (meant := _meant(key)):
+        if any(key in keys for keys in (known, IGNORED, DELIBERATE, of_engine)) or "." in key or not _meant(key):
             continue
-        message, help = f"nothing reads the key `{key}`", f"write `{meant[0]}`"
+        meant = _spelling(subject, call, key)
+        message, help = f"nothing reads the key `{key}`", f"write `{meant}`"
         if given := call.from_command_line.get(key) or call.from_inputs.get(key):
             yield warning(message, given.origin.place, help)
-        elif meant[0] in call.task.runtime:
-            yield warning(message, call.key_place(key), f"remove it: the task has `{meant[0]}`")
+        elif meant in call.task.runtime:
+            yield warning(message, call.key_place(key), f"remove it: the task has `{meant}`")
         else:
-            alone = sum(meant[0] in _meant(other) for other in call.task.runtime if other not in known) == 1
-            certain = alone and len({KEYS[name].setting for name in meant}) == 1
+            # The settings that this key, and then each of the task's others, could stand for.
+            settings = [
+                {known[name].setting for name in ([other] if other in known else _meant(other))}
+                for other in (key, *(other for other in call.task.runtime if other != key and other not in IGNORED))
+            ]
+            certain = len(settings[0]) == 1 and not any(settings[0] & other for other in settings[1:])
             place = call.key_place(key)
-            yield warning(message, place, help, edit=Edit(place, meant[0]) if certain else None)
+            yield warning(message, place, help, edit=Edit(place, meant) if certain else None)

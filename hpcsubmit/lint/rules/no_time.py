@@ -10,9 +10,7 @@ hpcsubmit.toml is a choice, and silences it:
 from hpcsubmit.lint.advice import at
 from hpcsubmit.lint.rules import Results, warning
 from hpcsubmit.lint.subject import Subject
-from hpcsubmit.model.units import (
-    format_minutes,
-)
+from hpcsubmit.model.units import format_minutes
 
 NEEDS = "site"
 
@@ -30,4 +28,4 @@ def check(subject: Subject) -> Results:
         if sent:
             help = subject.engine.fallback_time(limit) if subject.engine else "add a time directive"
         message = f"no time is stated, so the limit is that of queue `{queue.name}`: {format_minutes(limit)}"
-        yield warning(message, subject.place, help, cause=message if subject.call else "")
+        yield warning(message, subject.place, help, cause="queue" if subject.call else "")

@@ -2,22 +2,19 @@
 
 Some programs, HiCCUPS among them, compile their kernels when they run. The compiler must be inside the image: CUDA's
 `runtime` images have none, and a module on the host does not reach in. It is an error on evidence from the image or
-from an official name, else a warning. It is silent where the site binds its own toolkit (`container.cuda`).
+from an official name, else a warning. It is silent where the host's toolkit is bound into the container:
+by `container.cuda` in the site file, or by a script's or an engine's own `--bind`.
 """
 
-from hpcsubmit.lint.advice import at, evidence, image_unknown
+from hpcsubmit.lint.advice import at, compiler_cure, evidence, image_unknown
 from hpcsubmit.lint.rules import Results, error, warning
 from hpcsubmit.lint.subject import Subject
 
 NEEDS = "image"
 
-CURES = (
-    'use a CUDA `devel` image, or bind the host\'s toolkit with cuda = "$CUDA_HOME" under [container] in the site file'
-)
-
 
 def check(subject: Subject) -> Results:
-    if not (use := subject.nvcc_use) or not subject.image or subject.site.container.cuda:
+    if not (use := subject.nvcc_use) or not subject.image or subject.toolkit_bound:
         return
     facts = subject.facts
     if facts.nvcc is False or facts.cuda is False:
@@ -25,7 +22,7 @@ def check(subject: Subject) -> Results:
         yield (error if facts.certain else warning)(
             f"{needs}, and {subject.image} {'has' if facts.certain else 'seems to have'} none",
             subject.locate(use.word),
-            "use a CUDA `devel` image" if subject.submission else CURES,
+            compiler_cure(subject),
             related=at(subject.image_place, f"the image: {evidence(subject)}"),
             override=(("container", "docker://CUDA-DEVEL-IMAGE"),),
         )

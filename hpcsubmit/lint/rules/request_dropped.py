@@ -5,13 +5,18 @@ An error for a GPU, else a warning. Each engine reads its own spellings and igno
 Caper, `--fix` adds `gpu: N` beside the task's own key; other engines refuse that.
 """
 
+import json
+from copy import copy
+from typing import Any
+
+from hpcsubmit.engines.base import Engine
 from hpcsubmit.lint.rules import Results, error, warning
 from hpcsubmit.lint.subject import CallSubject, Subject
 from hpcsubmit.model.finding import Edit, Unchecked
-from hpcsubmit.model.units import (
-    ceil_div,
-    exact_mib,
-)
+from hpcsubmit.model.request import Attribute
+from hpcsubmit.model.units import ceil_div, exact_mib
+from hpcsubmit.request.keys import KEYS
+from hpcsubmit.wdl.calls import Call
 
 NEEDS = "engine"
 
@@ -25,27 +30,30 @@ LOSSES = {
 }
 
 
-def _line_for(setting: str, key: str, subject: CallSubject) -> str:
+def _line_for(setting: str, key: str, value: Any) -> str:
     """The runtime entry that the engine would read."""
-    stated = getattr(subject.stated, setting)
-    if setting == "time_minutes":
-        return f"{key}: {ceil_div(stated.value, 60) if key == 'time' else stated.value}"
-    if setting == "gpus":
-        return f"{key}: {stated.value}"
-    return f'{key}: "{exact_mib(stated.value) if setting == "memory_mib" else stated.value}"'
+    if value is None:
+        return key
+    if setting == "time_minutes" and KEYS[key].bare != "minutes":
+        value = ceil_div(value, 60)
+    return f"{key}: {json.dumps(exact_mib(value) if setting == 'memory_mib' else value, ensure_ascii=False)}"
+
+
+def _would_send_gpus(subject: CallSubject, engine: Engine, key: str) -> bool:
+    """Whether the count under that key would come out as a request: `gpu: 1` does not, in Caper's flags for LSF."""
+    trial, gpus = copy(subject.call), subject.stated.gpus
+    assert gpus.origin
+    trial.from_inputs = {**trial.from_inputs, key: Attribute(gpus.value, gpus.origin)}
+    sent = engine.predict(trial).submission
+    return bool(sent and sent.flags.gpus == gpus.value)
 
 
 def _caper_edit(subject: CallSubject) -> Edit | None:
-    """Any value of `gpu` turns on --nv under Caper, so the count must be a constant."""
+    """Any value of `gpu` turns on --nv under Caper, so the count must be the task's own. WDL 1.1 takes no count."""
     call, gpus = subject.call, subject.stated.gpus
-    if (
-        "gpu" in call.task.runtime
-        or gpus.key not in call.task.runtime
-        or not gpus.origin
-        or gpus.key.startswith("hints")
-    ):
+    if "gpu" in call.task.runtime or call.module.document.version not in ("draft-2", "1.0"):
         return None
-    if call.module.document.version not in ("draft-2", "1.0") or gpus.origin.kind != "runtime key":
+    if not gpus.origin or gpus.origin.kind != "runtime key":
         return None
     place = call.key_place(gpus.key)
     before = place.text[: place.column - 1]
@@ -60,20 +68,27 @@ def check(subject: Subject) -> Results:
         yield Unchecked(f"what {engine.title} sends", subject.prediction.unchecked)
     if not isinstance(subject, CallSubject) or not engine or not sent:
         return
-    refused = any(problem.kind == "invalid" for problem in sent.flags.problems)
     for setting, loss in LOSSES.items():
         stated, key = getattr(subject.stated, setting), engine.reads.get(setting)
         got = sent.image if setting == "container" else getattr(sent.flags, setting)
-        asked = stated.value > (setting == "cpu") if isinstance(stated.value, int) else stated.value
-        # A count that is not known may be 0; any other unknown value is lost whatever it is.
+        # One core is what a job gets anyway. A count that is not known may be 0; any other unknown is lost regardless.
+        asked = stated.value != 1 if setting == "cpu" and stated.value else stated.value
         if got or setting in sent.flags.unknown or not (asked or (stated.unknown and setting != "gpus")):
             continue
-        if key and key != stated.key:
+        message, help, edit = (
+            f"{engine.title} {loss}: its submit command does not use `{stated.key}`",
+            engine.adopt,
+            None,
+        )
+        if key and key != stated.key and not _has(subject.call, key):
             message = f"{engine.title} {loss}: it reads `{key}`, not `{stated.key}`"
-            help = f"add `{_line_for(setting, key, subject) if stated.value else key}` to the task, or {engine.adopt}"
-        elif refused:
-            continue  # it is sent, in a form that invalid-flag reports
-        else:
-            message, help = f"{engine.title} {loss}: its submit command does not use `{stated.key}`", engine.adopt
-        edit = _caper_edit(subject) if setting == "gpus" and engine.name == "caper" else None
+            if setting != "gpus" or _would_send_gpus(subject, engine, key):
+                help = f"add `{_line_for(setting, key, stated.value)}` to the task, or {engine.adopt}"
+                edit = _caper_edit(subject) if setting == "gpus" and engine.name == "caper" else None
+        elif key and any(problem.kind != "duplicate" for problem in sent.flags.problems):
+            continue  # it is sent, in a form that invalid-flag or suspicious-flag reports
         yield (error if setting == "gpus" else warning)(message, stated.origin.place, help, edit=edit, cause=message)
+
+
+def _has(call: Call, key: str) -> bool:
+    return bool((attribute := call.attribute(key)) and attribute.value)

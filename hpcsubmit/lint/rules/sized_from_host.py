@@ -11,11 +11,12 @@ import re
 
 from hpcsubmit.lint.rules import Results, warning
 from hpcsubmit.lint.subject import Subject
-from hpcsubmit.request.commands import Word, invocations
+from hpcsubmit.request.commands import Invocation, Word, invocations
 
 NEEDS = "WDL"
 
 _MENTIONS = re.compile(r"\bfree\b|/proc/(mem|cpu)info|nproc --all|_NPROCESSORS")
+_FUNCTION = re.compile(r"\b(\w+) *\(\) *\{")
 SOURCES = {
     r"free( |$)": "memory",
     r".*/proc/meminfo": "memory",
@@ -29,12 +30,18 @@ def _is_only_printed(script: str, word: Word) -> bool:
     return line.lstrip().startswith(("echo ", "printf "))
 
 
+def _is_captured(script: str, invocation: Invocation) -> bool:
+    """By `$(...)`, around the command or around a call of the function that holds it."""
+    functions = _FUNCTION.findall(script, 0, invocation.words[0].start) if invocation.optional else ()
+    return invocation.captured or any(f"$({name}" in script for name in functions[-1:])
+
+
 def check(subject: Subject) -> Results:
     script = subject.text
     if not _MENTIONS.search(script):
         return
     for invocation in invocations(script):
-        if not invocation.captured or _is_only_printed(script, invocation.words[0]):
+        if not _is_captured(script, invocation) or _is_only_printed(script, invocation.words[0]):
             continue
         for pattern, what in SOURCES.items():
             # /proc/cpuinfo is also read for the processor's model and features.

@@ -10,10 +10,7 @@ Clouds round such a request up to their smallest machine; a cluster grants it an
 from hpcsubmit.lint.advice import set_here
 from hpcsubmit.lint.rules import Results, error, warning
 from hpcsubmit.lint.subject import Subject
-from hpcsubmit.model.units import (
-    MIB,
-    as_number,
-)
+from hpcsubmit.model.units import MIB, as_number
 
 NEEDS = "WDL"
 

@@ -9,10 +9,7 @@ A warning. `time` names no unit, and is read as hours, as Caper reads it. If the
 from hpcsubmit.lint.advice import set_here
 from hpcsubmit.lint.rules import Results, warning
 from hpcsubmit.lint.subject import Subject
-from hpcsubmit.model.units import (
-    as_number,
-    format_minutes,
-)
+from hpcsubmit.model.units import as_number, format_minutes
 
 NEEDS = "WDL"
 

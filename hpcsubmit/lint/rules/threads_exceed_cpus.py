@@ -11,6 +11,7 @@ import re
 from hpcsubmit.lint.advice import at
 from hpcsubmit.lint.rules import Results, warning
 from hpcsubmit.lint.subject import Subject
+from hpcsubmit.model.request import Placement
 from hpcsubmit.model.words import count
 from hpcsubmit.request.commands import invocations
 
@@ -34,17 +35,20 @@ _MENTIONS = re.compile(r"(?:threads?|cpus?|cores|runThreadN|\s-[tp@Tj])[\s=\"']*
 
 
 def check(subject: Subject) -> Results:
-    cpu = subject.request.cpu
-    if not cpu.value or not any(n == "$" or int(n) > cpu.value for n in _MENTIONS.findall(subject.text)):
+    # What the job gets: a site may raise the cores, and an engine may send others.
+    cpu = subject.placed.cpu if isinstance(subject.placed, Placement) else subject.request.cpu.value
+    if not cpu or not any(n == "$" or int(n) > cpu for n in _MENTIONS.findall(subject.text)):
         return
+    stated = subject.request.cpu.stated
     for invocation in invocations(subject.text):
         short = [option for option, programs in SHORT_OPTIONS.items() if invocation.program in programs]
         word = invocation.option(*LONG_OPTIONS, *short) if invocation.program not in ("echo", "printf") else None
-        if word and re.fullmatch("[0-9]{1,6}", word.text) and (threads := int(word.text)) > cpu.value:
+        if word and re.fullmatch("[0-9]{1,6}", word.text) and (threads := int(word.text)) > cpu:
             yield warning(
-                f"`{invocation.program}` is given {threads} threads, and the job has {count(cpu.value, 'cpu')}",
+                f"`{invocation.program}` is given {threads} threads, and the job has {count(cpu, 'cpu')}",
                 subject.locate(word),
-                f"give it {cpu.value}, or ask for {threads} cpus",
-                related=at(subject.place_of("cpu") if cpu.stated else None, "the cores are asked for here"),
+                f"give it {cpu}, or ask for {threads} cpus",
+                related=at(subject.place_of("cpu") if stated else None, "the cores are asked for here"),
                 override=(("cpu", threads),),
+                cause=f"{subject.place} {threads} {cpu}",
             )

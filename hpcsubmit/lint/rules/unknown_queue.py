@@ -9,19 +9,30 @@ from dataclasses import replace
 from hpcsubmit.lint.advice import refusal
 from hpcsubmit.lint.rules import Results, error
 from hpcsubmit.lint.subject import Subject
-from hpcsubmit.sites.placement import unknown_queue
+from hpcsubmit.model.request import ABSENT
+from hpcsubmit.sites.placement import PlacementError, place, unknown_queue
 
 NEEDS = "site"
+
+
+def _override(subject: Subject) -> tuple[tuple[str, str], ...]:
+    """The queue that the job would get if it named none."""
+    try:
+        return (("queue", place(replace(subject.request, queue=ABSENT), subject.site).queue or ""),)
+    except PlacementError:
+        return ()
 
 
 def check(subject: Subject) -> Results:
     site = subject.site
     for finding in refusal(subject, "unknown-queue"):
-        fitting = [queue.name for queue in site.queue if queue.has_gpu == subject.request.wants_gpu]
-        yield replace(finding, override=(("queue", fitting[0]),) if fitting else ())
+        override = _override(subject)
+        yield replace(finding, override=override, cause=f"{finding.message} {override}")
     if subject.submission and site.queue:
         for name in (subject.submission.flags.queue or "").split(","):
             # Grid Engine takes queue@host, and patterns.
             if name and "*" not in name and not site.queue_named(name) and not site.queue_named(name.partition("@")[0]):
                 problem = unknown_queue(name, subject.request, site)
-                yield error(problem.message, subject.place_of("queue"), problem.help)
+                yield error(
+                    problem.message, subject.place_of("queue"), problem.help, cause=name if subject.call else ""
+                )
