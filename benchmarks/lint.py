@@ -37,7 +37,7 @@ task {name} {{
   Float gib = select_first([limits.gib, 7.5])
   command <<<
     set -euo pipefail
-    java -Xmx~{{floor(gib * 800)}}m -jar tool.jar --sample ~{{sample}} ~{{if thorough then "--all" else ""}} ~{{reads}} |
+    java -Xmx~{{floor(gib * 800)}}m -jar tool.jar -s ~{{sample}} ~{{if thorough then "--all" else ""}} ~{{reads}} |
       samtools sort --threads ~{{cores}} -o ~{{sample}}.bam
   >>>
   output {{

@@ -39,12 +39,14 @@ COMMANDS = {
     },
 }
 _NAMES = [name for group in COMMANDS.values() for name in group]
+_LONG_LIVED = frozenset({"monitor", "run", "status", "submit"})
 
 
 class _Commands(click.Group):
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         """As a process. The cycle collector would walk modules and syntax trees again and again, and once at exit."""
-        gc.set_threshold(200_000)
+        if not _LONG_LIVED.intersection(sys.argv[1:2]):
+            gc.set_threshold(1_000_000)
         atexit.register(gc.freeze)
         return super().__call__(*arguments, **options)
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 from hpcsubmit.engines.base import Engine
 from hpcsubmit.images.catalog import Catalog
@@ -43,13 +44,17 @@ class Inputs(NamedTuple):
 
 def run_checks(kind: str, target: object, call: str = "", task: str = "") -> Iterator[Result]:
     calls = (call,) if call else ()
-    for rule in rules().values():
-        if check := rule.checks.get(kind):
-            for result in check(target):
-                if isinstance(result, Finding):
-                    yield replace(result, rule=rule.name, calls=calls, task=task)
-                else:
-                    yield result._replace(calls=calls)
+    for name, check in _checks(kind):
+        for result in check(target):
+            if isinstance(result, Finding):
+                yield replace(result, rule=name, calls=calls, task=task)
+            else:
+                yield result._replace(calls=calls)
+
+
+@cache
+def _checks(kind: str) -> list[tuple[str, Callable[[Any], Iterator[Result]]]]:
+    return [(rule.name, rule.checks[kind]) for rule in rules().values() if kind in rule.checks]
 
 
 @dataclass

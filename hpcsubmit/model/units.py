@@ -7,7 +7,8 @@ from fractions import Fraction
 MIB = 1 << 20
 GIB = 1 << 30
 
-_NUMBER = r"(?:[0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})"
+_NUMBER = r"(?:[0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})(?:[eE][-+]?[0-9]{1,2})?"
+_SIGNED = re.compile(rf"[-+]?{_NUMBER}")
 _SIZE = re.compile(rf"([-+]?{_NUMBER})\s*(?:([kmgtp])(i?))?(b?)", re.I | re.A)
 _CLOCK = re.compile(r"(?:([0-9]{1,6})-)?([0-9]{1,6}):([0-5]?[0-9]):([0-5]?[0-9])")
 _SPAN = re.compile(rf"({_NUMBER})\s*([a-z]+)\s*")
@@ -29,8 +30,8 @@ def as_number(value: object) -> Fraction | None:
     if isinstance(value, bool):
         return None
     if isinstance(value, int | float):
-        return Fraction(str(value)) if abs(value) < 1e30 else None
-    if isinstance(value, str) and re.fullmatch(rf"[-+]?{_NUMBER}", value.strip()):
+        return Fraction(value if isinstance(value, int) else str(value)) if abs(value) < 1e30 else None
+    if isinstance(value, str) and _SIGNED.fullmatch(value.strip()):
         return Fraction(value.strip())
     return None
 

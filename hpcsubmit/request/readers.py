@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from hpcsubmit.model.units import as_number, parse_minutes, parse_size, to_mib
@@ -120,3 +121,13 @@ READERS: dict[str, Callable[[Any, Units], Any]] = {
     "retries": _whole,
     "return_codes": _return_codes,
 }
+
+
+def read_value(setting: str, value: Any, units: Units) -> Any:
+    """Pipelines repeat a few values thousands of times."""
+    return (_remembered if isinstance(value, str | int) else _remembered.__wrapped__)(setting, value, units)
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _remembered(setting: str, value: Any, units: Units) -> Any:
+    return READERS[setting](value, units)

@@ -9,7 +9,7 @@ from hpcsubmit.model.request import ABSENT, Attribute, Invalid, Request, Setting
 from hpcsubmit.model.source import Origin, Source
 from hpcsubmit.model.units import as_number
 from hpcsubmit.request.keys import KEYS, Key
-from hpcsubmit.request.readers import READERS, Units
+from hpcsubmit.request.readers import Units, read_value
 
 Layer = Mapping[str, Attribute]
 
@@ -57,7 +57,7 @@ class _Reading:
                 settings[setting] = self.read(setting, choice)
         least = None
         if (memory := settings.get("memory_mib", ABSENT)).value:
-            least = READERS["memory_mib"](memory.written, Units(self.dialect.keys[memory.key].bare, True))
+            least = read_value("memory_mib", memory.written, Units(self.dialect.keys[memory.key].bare, True))
         return Request(**settings, least_memory_mib=least, invalid=tuple(self.invalid))
 
     def read(self, setting: str, choice: _Choice) -> Setting[Any]:
@@ -66,7 +66,7 @@ class _Reading:
         if not problem:
             try:
                 units = Units(self.dialect.keys[name].bare or self.dialect.time_unit, self.dialect.decimal)
-                return Setting(READERS[setting](attribute.value, units), "", attribute.origin, name, attribute.value)
+                return Setting(read_value(setting, attribute.value, units), "", attribute.origin, name, attribute.value)
             except ValueError as error:
                 problem = str(error)
         if attribute.broken or not attribute.unknown:

@@ -6,6 +6,7 @@ Every token is kept, so each method sees its rule's punctuation too.
 
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from hpcsubmit.wdl.syntax import (
@@ -92,6 +93,7 @@ def _indent(parts: Iterable[str | Placeholder]) -> int:
     return min((len(line) - len(line.lstrip(" \t")) for line in lines[1:] if line.strip()), default=0)
 
 
+@lru_cache(maxsize=8192)
 def dedent(text: str, indent: int) -> str:
     return re.sub(rf"\n[ \t]{{1,{indent}}}", "\n", text) if indent and "\n" in text else text
 

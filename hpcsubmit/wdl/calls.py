@@ -17,7 +17,7 @@ from hpcsubmit.wdl.disk import WRITTEN, FinishedOutputs
 from hpcsubmit.wdl.expressions import bind, fill, guarded
 from hpcsubmit.wdl.scopes import Frame, Scope
 from hpcsubmit.wdl.syntax import Declaration, Definition, Placeholder, Text
-from hpcsubmit.wdl.values import Fields, Record, Unknown, Value, as_json, as_text, files_in, lazy
+from hpcsubmit.wdl.values import Fields, Record, Unknown, Value, as_json, files_in, lazy, sketch_of
 
 # The members of WDL 1.2's `task` that only a placed job has, and those that only a running one has.
 _GRANTED = ("cpu", "memory", "container")
@@ -136,7 +136,7 @@ class Call:
     @cached_property
     def sketch(self) -> str:
         """The command as far as it is known, for reading rather than running."""
-        return "".join([_sketched(piece) for piece in self._pieces])
+        return "".join([sketch_of(piece) for piece in self._pieces])
 
     def locate(self, start: int, end: int) -> Place:
         """The place in the WDL of a stretch of `sketch`."""
@@ -145,7 +145,7 @@ class Call:
     def _source_span(self, offset: int) -> tuple[int, int]:
         at = self._template.start_pos
         for part, piece in zip(self._template.parts, self._pieces, strict=True):
-            text = _sketched(piece)
+            text = sketch_of(piece)
             if offset < len(text):
                 if isinstance(part, Placeholder):
                     return part.start_pos, part.end_pos
@@ -176,11 +176,11 @@ class Call:
             for part, piece in zip(self._template.parts, self._pieces, strict=True)
         )
         folder = f"{written_folder}/"
-        lines = [f"export {name}={quote(_sketched(value).replace(WRITTEN, folder))}" for name, value in exports]
+        lines = [f"export {name}={quote(sketch_of(value).replace(WRITTEN, folder))}" for name, value in exports]
         text = "\n".join([*lines, body.strip().replace(WRITTEN, folder)]) + "\n"
         written = {
             path.removeprefix(WRITTEN): content.replace(WRITTEN, folder)
-            for path, content in self._written_for(body + "".join(_sketched(value) for _, value in exports))
+            for path, content in self._written_for(body + "".join(sketch_of(value) for _, value in exports))
         }
         return Command(text, written, tuple(dict.fromkeys(reason.removeprefix("needs ") for reason in missing)))
 
@@ -203,7 +203,7 @@ class Call:
         """The known input files, local and remote."""
         found = []
         for declaration in self._declarations:
-            if declaration.type.name not in ("Int", "Float", "Boolean", "String"):
+            if not declaration.type.names() <= self.module.fileless_types:
                 value = self.value(declaration.name)
                 if not isinstance(value.data, Unknown):
                     paths = (path for path in files_in(value.data) if path and not path.startswith(WRITTEN))
@@ -234,7 +234,3 @@ class Call:
                 raise HpcsubmitError(f"output `{name}`: {data.reason}", place)
             results[f"{self.name}.{name}"] = saved(as_json(data))
         return results
-
-
-def _sketched(value: Value) -> str:
-    return value.data.sketch if isinstance(value.data, Unknown) else as_text(value.data)

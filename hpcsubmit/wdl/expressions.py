@@ -9,17 +9,18 @@ from hpcsubmit.model.source import Origin
 from hpcsubmit.wdl.functions import apply
 from hpcsubmit.wdl.syntax import Apply, Expression, Literal, Member, Name, Placeholder, Struct, Text
 from hpcsubmit.wdl.values import (
-    HOLE,
     Items,
     Record,
     TooLargeError,
     Unknown,
     Value,
     as_text,
+    blurred,
     depending,
     failure,
     joined,
     plain,
+    sketch_of,
 )
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ def _text(text: Text, scope: Scope) -> Value:
         origin, free = origin or value.origin, free or value.free
         if isinstance(value.data, Unknown):
             unknown = unknown or value.data
-        pieces.append(value.data.sketch if isinstance(value.data, Unknown) else value.data)
+        pieces.append(sketch_of(value))
     whole = joined("", pieces)
     return Value(unknown._replace(optional=False, sketch=whole) if unknown else whole, origin, free)
 
@@ -93,7 +94,7 @@ def _member_of(base: Value, name: str) -> Value:
     if isinstance(data, Items):  # the outputs of a scattered call
         return Value(Items(data.length, lambda index: _member_of(data.at(index), name)), None, base.free)
     if isinstance(data, Unknown):
-        return Value(data._replace(optional=True, sketch=HOLE), base.origin)
+        return Value(blurred(data, optional=True), base.origin)
     # A literal may leave optional members out, and a call that does not run has null outputs.
     return Value(None, base.origin, base.free)
 
@@ -115,7 +116,7 @@ def _map(entries: Arguments, scope: Scope) -> Value:
     for key_expression, member in zip(entries[::2], entries[1::2], strict=True):
         key = evaluate(key_expression, scope)
         if isinstance(key.data, Unknown):
-            return Value(key.data._replace(sketch=HOLE))
+            return Value(blurred(key.data))
         members[key.data], free = member, free or key.free
     return Value(Record("map", members, lambda key: bind(members[key], scope, "member", str(key))), None, free)
 
@@ -128,7 +129,7 @@ def _choice(arguments: Arguments, scope: Scope) -> Value:
     if type(first.data) is type(second.data) and first.data == second.data:
         return depending(first, second.free)
     optional = any(v.data is None or (isinstance(v.data, Unknown) and v.data.optional) for v in (first, second))
-    return Value(condition.data._replace(optional=optional, sketch=HOLE), condition.origin)
+    return Value(blurred(condition.data, optional=optional), condition.origin)
 
 
 def _logic(decisive: bool) -> Callable[[Arguments, Scope], Value]:

@@ -22,11 +22,13 @@ from hpcsubmit.wdl.values import (
     Unknown,
     Value,
     as_text,
+    blurred,
     depending,
     failure,
     joined,
     lazy,
     plain,
+    sketch_of,
 )
 
 REGEX_SECONDS = 1
@@ -48,7 +50,9 @@ def apply(name: str, arguments: list[Value], disk: Disk) -> Value:
         for argument in arguments:
             free = free or argument.free
             if isinstance(argument.data, Unknown):
-                return Value(argument.data._replace(sketch=_sketch(name, arguments)), argument.origin)
+                return Value(
+                    _sketched(argument.data, arguments) if name == "+" else blurred(argument.data), argument.origin
+                )
         data = [argument.data for argument in arguments]
         if structural:
             result = structural(*data)
@@ -64,10 +68,11 @@ def apply(name: str, arguments: list[Value], disk: Disk) -> Value:
         return failure(f"`{name}` is given a value of the wrong type", free)
 
 
-def _sketch(name: str, arguments: list[Value]) -> str:
-    if name != "+" or not any(isinstance(a.data, str) or getattr(a.data, "sketch", HOLE) != HOLE for a in arguments):
-        return HOLE
-    return "".join(a.data.sketch if isinstance(a.data, Unknown) else as_text(a.data) for a in arguments)[:4096]
+def _sketched(unknown: Unknown, terms: list[Value]) -> Unknown:
+    """An unknown sum. If it is text, its known parts are kept."""
+    if not any(isinstance(term.data, str) or getattr(term.data, "sketch", HOLE) != HOLE for term in terms):
+        return unknown
+    return unknown._replace(sketch="".join([sketch_of(term) for term in terms])[:4096])
 
 
 def _bounded(data: Any) -> Any:
@@ -93,7 +98,7 @@ def _select_first(array: Value, default: Value | None = None) -> Value:
     free, unset = array.free, ""
     for item in array.data:
         if isinstance(item.data, Unknown) and item.data.optional:
-            return Value(item.data._replace(optional=False, sketch=HOLE), item.origin)
+            return Value(blurred(item.data, optional=False), item.origin)
         if item.data is not None:
             return depending(item, free)
         free, unset = free or item.free, unset or (item.origin.root.name if item.origin else "")
@@ -133,7 +138,7 @@ def _select_all(array: Items) -> Value:
     present, free = [], ""
     for item in array:
         if isinstance(item.data, Unknown) and item.data.optional:
-            return Value(item.data._replace(sketch=HOLE))
+            return Value(blurred(item.data))
         if item.data is not None:
             present.append(item)
         free = free or item.free

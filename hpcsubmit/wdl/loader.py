@@ -60,6 +60,15 @@ class Module:
         return found | self.document.structs
 
     @cached_property
+    def fileless_types(self) -> set[str]:
+        """The types that hold no file, as long as their parameters hold none."""
+        names = {"Int", "Float", "Boolean", "String", "Array", "Map", "Pair"}
+        for name, members in self.structs.items():
+            if all(kind.names() <= names for kind in members.values()):
+                names.add(name)
+        return names
+
+    @cached_property
     def call_count(self) -> int:
         return sum(1 if callee.command else home.call_count for _, home, callee in self.callees())
 

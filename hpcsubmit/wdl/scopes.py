@@ -23,7 +23,7 @@ from hpcsubmit.wdl.syntax import (
     Section,
     names_in,
 )
-from hpcsubmit.wdl.values import HOLE, Items, Record, Unknown, Value, depending, failure, needs_input
+from hpcsubmit.wdl.values import Items, Record, Unknown, Value, blurred, depending, failure, needs_input
 
 
 @dataclass
@@ -194,7 +194,7 @@ class Scope:
         """A name of a section, seen from outside it."""
         subject = self.subject(section)
         if isinstance(subject.data, Unknown):
-            return Value(subject.data._replace(optional=not section.variable, sketch=HOLE))
+            return Value(blurred(subject.data, optional=not section.variable))
         if section.variable:
             gathered = Items(subject.data.length, lambda index: self.inside(section, index).lookup(name))
             return Value(gathered, None, subject.free)
@@ -248,6 +248,6 @@ class Shard(Scope):
         self.touched = True
         collection = self._collection
         if self._unknown:
-            return Value(self._unknown._replace(sketch=HOLE), collection.origin)
+            return Value(blurred(self._unknown), collection.origin)
         item: Value = collection.data.at(self._index)
         return Value(item.data, item.origin or collection.origin, item.free or collection.free)

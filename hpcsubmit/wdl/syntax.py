@@ -15,6 +15,9 @@ class Type(NamedTuple):
         inner = f"[{', '.join(map(str, self.parameters))}]" if self.parameters else ""
         return f"{self.name}{inner}{'?' * self.optional}"
 
+    def names(self) -> set[str]:
+        return {self.name}.union(*map(Type.names, self.parameters))
+
     def renamed(self, aliases: dict[str, str]) -> Type:
         if not aliases:
             return self

@@ -114,9 +114,19 @@ def depending(value: Value, free: str) -> Value:
     return Value(value.data, value.origin, free) if free and not value.free else value
 
 
+def blurred(unknown: Unknown, optional: bool | None = None) -> Unknown:
+    """What is made from an unknown value: it has the same reason, and none of its text."""
+    optional = unknown.optional if optional is None else optional
+    return (
+        unknown
+        if (unknown.optional, unknown.sketch) == (optional, HOLE)
+        else Unknown(unknown.reason, optional, unknown.broken)
+    )
+
+
 def plain(value: Value) -> Value:
     """The value with lists, dicts and tuples for data, or with the first Unknown that is in it."""
-    if not isinstance(value.data, Items | Record):
+    if not isinstance(value.data, (Items, Record)):
         return value
     data, free, _ = _built(value.data)
     return Value(data, value.origin, value.free or free)
@@ -128,10 +138,10 @@ def _built(container: Items | Record) -> _Built:
         return container.built
     parts, free, weight = [], "", 0
     for part in container if isinstance(container, Items) else map(container.at, container.keys):
-        data, inner, more = _built(part.data) if isinstance(part.data, Items | Record) else (part.data, "", 0)
+        data, inner, more = _built(part.data) if isinstance(part.data, (Items, Record)) else (part.data, "", 0)
         free = free or part.free or inner
         if isinstance(data, Unknown):
-            return data._replace(sketch=HOLE), free, 0
+            return blurred(data), free, 0
         weight += more + max(MAX_TEXT // MAX_ITEMS, len(data) if isinstance(data, str) else 0)
         if weight > MAX_TEXT:
             raise TooLargeError
@@ -173,6 +183,11 @@ def as_text(data: Any) -> str:
     if isinstance(data, float):
         return f"{data:.6f}"
     return "" if data is None else json.dumps(as_json(data))
+
+
+def sketch_of(value: Value) -> str:
+    """Plain data as text, as far as it is known."""
+    return value.data.sketch if isinstance(value.data, Unknown) else as_text(value.data)
 
 
 def joined(separator: str, items: list[Any]) -> str:
