@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from itertools import product
 from typing import NamedTuple
 
 from hpcsubmit.plan.resources import Resources
@@ -12,8 +12,8 @@ from hpcsubmit.plan.workload import Demand, Workload
 from hpcsubmit.report.curves import Bound, bound
 from hpcsubmit.wdl.graph import Step
 
-# Steps in all, over every way in which the open conditions are tried.
-MOST_STEPS_TRIED = 2000
+# Calls in all, over the outcomes of open conditions that are tried.
+MOST_CALLS_TRIED = 1000
 
 
 class Peak(NamedTuple):
@@ -25,26 +25,27 @@ class Peak(NamedTuple):
 def ceiling(workload: Workload) -> dict[str, Peak]:
     """By resource.
 
-    Taking every open condition as true is not enough for an upper bound: where one is false, the calls after it
-    no longer wait for those before it. So such conditions are tried both ways, if they are few.
+    An open condition is taken as true, since its calls only add. That does not hold if its opposite is there too,
+    or if calls that wait for each other by way of it would not if it were false. Those are tried both ways, if few.
     """
     graph, doubts = workload.graph, workload.doubts()
-    bridges = graph.bridges()
-    complete = not any(doubt.kind in ("width", "import") for doubt in doubts)
-    tried = complete and len(workload.steps) << len(bridges) <= MOST_STEPS_TRIED
-    cases = [(workload.steps, workload.demands)]
-    for size in range(len(bridges) if tried else 0):
-        for false in combinations(bridges, size + 1):
-            steps = graph.steps(false)
-            cases.append((steps, workload.demands_of(steps)))
+    questions = list(dict.fromkeys(each.question for each in (*graph.forks(), *graph.bridges())))
+    tried = len(workload.every_demand) << len(questions) <= MOST_CALLS_TRIED
+    cases = [workload.steps]
+    if questions and tried:
+        outcomes = (dict(zip(questions, x, strict=True)) for x in product((True, False), repeat=len(questions)))
+        cases = [
+            graph.steps({x for x in graph.open_conditions if answers.get(x.question, x.answer) != x.answer})
+            for answers in outcomes
+        ]
     peaks = {}
     for name in Resources._fields:
-        users = {each.call for each in workload.demands.values() if getattr(each.size, name) or name in each.unknown}
+        users = {x.call for x in workload.every_demand.values() if getattr(x.size, name) or name in x.unknown}
         kinds = {doubt.kind for doubt in doubts if doubt.kind == "import" or not users.isdisjoint(doubt.calls)}
-        released = bool(bridges and users)
-        too_low = bool(kinds & {name, "width", "import"}) or (released and not tried)
-        peak = max((_peak(name, *case) for case in cases), key=lambda peak: peak.amount)
-        peaks[name] = peak._replace(bound=bound(too_low, "condition" in kinds or (released and tried)))
+        varies = bool(questions and users)
+        peak = max((_peak(name, steps, workload.demands_of(steps)) for steps in cases), key=lambda peak: peak.amount)
+        too_low = bool(kinds & {name, "width", "import"}) or (varies and not tried)
+        peaks[name] = peak._replace(bound=bound(too_low, varies or "condition" in kinds))
     return peaks
 
 

@@ -35,7 +35,9 @@ class Plan:
         self.errors = list(workload.errors.values())
 
         timing = Timing(workload)
-        loads = list(timing.loads.values())
+        simulated = {demand.call for demand in workload.demands.values()}
+        loads = [*timing.loads.values()]
+        loads += [Load(x.call, x.size, 0, 0) for x in workload.every_demand.values() if x.call not in simulated]
         node = offer.node(workload.setup.site, {load.size for load in loads})
         allocation = offer.allocation(node)
         room = node or (allocation.each if allocation else Resources())
@@ -46,7 +48,7 @@ class Plan:
 
     def largest(self, name: str) -> tuple[int, str | None]:
         """The most of a resource that one job asks for, and its call."""
-        amounts = ((getattr(each.size, name), each.call) for each in self.workload.demands.values())
+        amounts = ((getattr(each.size, name), each.call) for each in self.workload.every_demand.values())
         amount, call = max(amounts, key=lambda each: each[0], default=(0, None))
         return amount, call if amount else None
 

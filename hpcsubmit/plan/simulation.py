@@ -111,13 +111,16 @@ class _Nodes:
 
     def take(self, size: Resources, jobs: int) -> list[_Seat]:
         seats = []
-        for first, stop, free in zip(self._edges, self._edges[1:], self._free, strict=False):
-            if each := min(free.holds(size), jobs):
-                full = min(stop - first, jobs // each)
-                seats.append(_Seat(first, first + full, each))
-                jobs -= full * each
-                if jobs and first + full < stop:
-                    seats.append(_Seat(first + full, first + full + 1, jobs))
+        memory_mib, cpu, gpus = size
+        for index, free in enumerate(self._free):
+            if free[1] >= cpu and free[0] >= memory_mib and free[2] >= gpus:
+                node, stop = self._edges[index : index + 2]
+                while jobs and node < stop:  # full nodes, then one with the rest
+                    each = min(free.holds(size), jobs)
+                    nodes = min(stop - node, jobs // each)
+                    seats.append(_Seat(node, node + nodes, each))
+                    node, jobs = node + nodes, jobs - nodes * each
+                if not jobs:
                     break
         for seat in seats:
             self.add(seat, size, -1)
@@ -166,7 +169,8 @@ class _Simulation:
         self._release([step for step, blocked in self.blocked.items() if not blocked])
         self._start_what_fits()
         while self.running:
-            self.now, freed = self.running[0][0], []
+            self.now = self.running[0][0]
+            freed: list[Step] = []
             while self.running and self.running[0][0] == self.now:
                 _, index, seats = heapq.heappop(self.running)
                 spell = self.spells[index]

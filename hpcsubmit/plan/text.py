@@ -20,7 +20,6 @@ WITHIN = f"within {TOLERANCE - 1:.0%} of unlimited"
 
 _ASSUMED = {
     "width": "counted as 1 shard",
-    "condition": "counted as running",
     "memory_mib": "counted as no memory",
     "cpu": "counted as 1 core",
     "gpus": "counted as no GPU",
@@ -65,8 +64,10 @@ def _doubt(plan: Plan, doubt: Doubt) -> str:
     help = f"; {doubt.help}" if doubt.help else ""
     if doubt.kind == "import":
         return f"calls left out: {doubt.reason}{help}"
-    subject = f"{TITLES.get(doubt.kind, doubt.kind)} of {_calls(plan, doubt.calls, 2)}"
-    return f"{subject} ({_ASSUMED[doubt.kind]}): {doubt.reason}{help}"
+    subject = f"{TITLES.get(doubt.kind, doubt.kind)} of {_calls(plan, doubt.calls, 2) or 'a declaration'}"
+    assumed = f" ({_ASSUMED[doubt.kind]})" if doubt.kind in _ASSUMED else ""
+    words, of, call = doubt.reason.partition("the output of ")
+    return f"{subject}{assumed}: {words}{of}{plan.workload.short(call)}{help}"
 
 
 def _calls(plan: Plan, calls: Iterable[str], most: int = MOST_CALLS) -> str:

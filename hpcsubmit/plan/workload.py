@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from hpcsubmit.jobs.job import Job, Selection
 from hpcsubmit.model.errors import HpcsubmitError, InputError
 from hpcsubmit.model.request import Request
 from hpcsubmit.model.source import Place
-from hpcsubmit.model.words import suggestion
+from hpcsubmit.model.words import listing, suggestion
 from hpcsubmit.plan.history import History
 from hpcsubmit.plan.resources import Resources
 from hpcsubmit.request.project import matches
 from hpcsubmit.system.terminal import say
-from hpcsubmit.wdl.graph import Graph, Step
+from hpcsubmit.wdl.graph import Graph, OpenCondition, Step
 from hpcsubmit.wdl.inputs import call_paths
+
+_INPUT = "needs input "
 
 
 class Demand(NamedTuple):
@@ -68,8 +70,22 @@ class Workload:
         self.graph = Graph(analysis.blocks[0], analysis.module.place(root), widths_of, shards)
         for pattern in unused:
             say(f"--width {pattern} does nothing: no scatter of unknown width holds that call", "warning")
-        self.steps = self.graph.steps()
+        self.every_demand = self.demands_of(self.graph.steps())
+        self.steps = self.graph.steps(self._lesser_branches())
         self.demands = self.demands_of(self.steps)
+
+    def _lesser_branches(self) -> list[OpenCondition]:
+        """Of an `if (x)` and an `if (!x)`, the one that an earlier run did not take, or else that holds less memory."""
+        ran, memory = Counter[Hashable](), Counter[Hashable]()
+        for step, demand in self.every_demand.items():
+            for branch in ((each.question, each.answer) for each in step.inside):
+                ran[branch] += bool(self.history and demand.call in self.history.calls)
+                memory[branch] += step.count * demand.size.memory_mib
+
+        def weight(question: Hashable, answer: bool) -> tuple[int, int, bool]:
+            return ran[question, answer], memory[question, answer], answer
+
+        return [x for x in self.graph.forks() if weight(x.question, x.answer) < weight(x.question, not x.answer)]
 
     def demands_of(self, steps: Sequence[Step]) -> dict[Step, Demand]:
         found = {}
@@ -113,21 +129,23 @@ class Workload:
             yield Doubt("import", [], str(error), error.help)
         for reason, calls, depth in self.graph.open_widths:
             option = f"--width {self.short(calls[0])}={'x'.join('N' * (depth + 1))}"
-            yield Doubt("width", calls, reason, f"give it, or {option}" if _is_input(reason) else f"give {option}")
+            yield Doubt(
+                "width", calls, reason, f"give it, or {option}" if reason.startswith(_INPUT) else f"give {option}"
+            )
         for demand in self._demands.values():
             for name, reason in demand.unknown.items():
-                help = "give it" if _is_input(reason) else "give --from RUN, or set an [[override]]"
+                help = "give it" if reason.startswith(_INPUT) else "give --from RUN, or set an [[override]]"
                 yield Doubt(name, [demand.call], reason, "give --assume-size" if "size()" in reason else help)
-        for condition in self.graph.open_conditions:
-            if condition.calls:
-                help = "give the inputs with -i" if _is_input(condition.reason) else ""
-                yield Doubt("condition", condition.calls, condition.reason, help)
+        bridges = set(self.graph.bridges())
+        conditions = [each for each in self.graph.open_conditions if each.calls or each in bridges]
+        inputs = listing((each.reason.removeprefix(_INPUT) for each in conditions if each.reason.startswith(_INPUT)), 3)
+        for each in conditions:
+            if each.reason.startswith(_INPUT):
+                yield Doubt("condition", each.calls, _INPUT + inputs, "give the inputs with -i")
+            else:
+                yield Doubt("condition", each.calls, each.reason, "")
 
 
 def _tails(call: str) -> list[str]:
     names = call.split(".")
     return [".".join(names[-length:]) for length in range(1, len(names) + 1)]
-
-
-def _is_input(reason: str) -> bool:
-    return reason.startswith("needs input ")

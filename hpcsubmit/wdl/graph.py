@@ -6,7 +6,7 @@ As in Cromwell and miniwdl, a sub-workflow starts when all its inputs are there,
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
@@ -17,8 +17,9 @@ from hpcsubmit.model.units import ceil_div
 from hpcsubmit.model.words import listing
 from hpcsubmit.wdl.calls import Call
 from hpcsubmit.wdl.expansion import Block, Group, subject_of
-from hpcsubmit.wdl.syntax import CallStatement, Section, Statement, names_in
-from hpcsubmit.wdl.values import Items, Unknown, needs_input
+from hpcsubmit.wdl.scopes import Scope
+from hpcsubmit.wdl.syntax import Apply, CallStatement, Expression, Section, Statement, names_in
+from hpcsubmit.wdl.values import Items, Unknown, Value, needs_input
 
 
 @dataclass(eq=False)
@@ -38,6 +39,9 @@ class OpenCondition:
     reason: str
     calls: list[str]
     gate: Step  # evaluates it
+    # It holds if the question has this answer. An `if (x)` and an `if (!x)` ask the same.
+    question: Hashable
+    answer: bool
 
 
 class OpenWidth(NamedTuple):
@@ -62,6 +66,16 @@ class _Body:
     steps: dict[int, Step] = field(default_factory=dict)  # by the statement's position
     inner: dict[int, list[_Body]] = field(default_factory=dict)
     gathers: dict[str, Step] = field(default_factory=dict)
+
+    @property
+    def scope(self) -> Scope:
+        assert self.block.scope
+        return self.block.scope
+
+    def home_of(self, name: str) -> _Body | None:
+        if name == self.variable or name in self.block.body.names:
+            return self
+        return self.parent and self.parent.home_of(name)
 
 
 class Graph:
@@ -108,6 +122,12 @@ class Graph:
             stands_for[step] = after
         return kept
 
+    def forks(self) -> list[OpenCondition]:
+        """The open conditions whose opposite is there too."""
+        branches = {(each.question, each.answer) for each in self.open_conditions}
+        forked = {x.question for x in self.open_conditions if x.calls and (x.question, not x.answer) in branches}
+        return [each for each in self.open_conditions if each.question in forked]
+
     def bridges(self) -> list[OpenCondition]:
         """The open conditions that a wait passes through. If one is false, calls around it may run side by side."""
         fed: set[Step] = set()
@@ -148,20 +168,19 @@ class Graph:
                 calls = (each for each in self._steps[first:] if each.call)
                 step = self._new_step(body, dict.fromkeys([step, *calls], body.count))
             elif isinstance(statement, Section):
-                groups = part if isinstance(part, list) else _without_calls(body.block, statement)
+                groups = part if isinstance(part, list) else _without_calls(body.scope, statement)
                 body.inner[position] = list(self._bodies(body, statement, groups, step))
             body.steps[position] = step
         return body.steps[position]
 
     def _bodies(self, body: _Body, section: Section, groups: list[Group], gate: Step) -> Iterator[_Body]:
         widths = [self._width(group, body.copies) if group.width is None else group.width for group in groups]
-        copies = body.copies * sum(widths)
+        copies, inside = body.copies * sum(widths), body.inside
+        if groups and not section.variable and (reason := _doubt_of(subject_of(body.scope, section))):
+            calls = list(dict.fromkeys(name for name, _, _ in _enclosed(groups[0].block)))
+            self.open_conditions.append(OpenCondition(reason, calls, gate, *_question(body, section.expression)))
+            inside |= {self.open_conditions[-1]}
         for group, width in zip(groups, widths, strict=True):
-            inside = body.inside
-            if group.doubt and not section.variable:
-                calls = list(dict.fromkeys(name for name, _, _ in _enclosed(group.block)))
-                self.open_conditions.append(OpenCondition(group.doubt, calls, gate))
-                inside |= {self.open_conditions[-1]}
             if width:
                 yield self._enter(_Body(group.block, body.count * width, copies, gate, inside, body, section.variable))
 
@@ -184,9 +203,7 @@ class Graph:
 
     def _link(self, body: _Body, statement: Statement, step: Step) -> None:
         for name in _names_used(statement):
-            home: _Body | None = body
-            while home and name != home.variable and name not in home.block.body.names:
-                home = home.parent
+            home = body.home_of(name)
             if home and name != home.variable and home.block.body.names[name] is not statement:
                 step.after[self._source_of(home, name)] = home.count
 
@@ -203,17 +220,33 @@ class Graph:
         return body.gathers[name]
 
 
-def _without_calls(block: Block, section: Section) -> list[Group]:
+def _without_calls(scope: Scope, section: Section) -> list[Group]:
     """A section with no call was not expanded. If it runs, it passes dependencies on through its declarations."""
-    scope = block.scope
-    assert scope
     subject = subject_of(scope, section)
-    runs = subject.data.length if isinstance(subject.data, Items) else subject.data
-    doubt = runs.reason if isinstance(runs, Unknown) else needs_input(subject.free).reason if subject.free else ""
-    if not runs and not doubt:
+    if not (subject.data.length if isinstance(subject.data, Items) else subject.data) and not subject.free:
         return []
     inside = scope.shard(section, 0, Unknown("differs by shard")) if section.variable else scope.inside(section)
-    return [Group(Block(section.body, scope=inside), 1, doubt)]
+    return [Group(Block(section.body, scope=inside), 1)]
+
+
+def _doubt_of(condition: Value) -> str:
+    if isinstance(condition.data, Unknown):
+        return condition.data.reason
+    return condition.free and needs_input(condition.free).reason
+
+
+def _question(body: _Body, condition: Expression) -> tuple[Hashable, bool]:
+    """Conditions ask the same if, but for negation, they read the same and their names mean the same."""
+    operands: Sequence[Expression] = [condition]
+    answer = True
+    match condition:
+        case Apply(function="!", arguments=(negated,)):
+            question, answer = _question(body, negated)
+            return question, not answer
+        case Apply(function="==" | "!="):
+            operands, answer = condition.arguments, condition.function == "=="
+    texts = (body.scope.source.text[each.start_pos : each.end_pos] for each in operands)
+    return (*texts, *map(body.home_of, names_in(condition))), answer
 
 
 def _enclosed(block: Block, depth: int = 0, count: int = 1) -> Iterator[tuple[str, int, int]]:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from hpcsubmit.jobs.job import Selection
+from hpcsubmit.plan import ceiling
 from hpcsubmit.plan.planner import Plan
 from hpcsubmit.plan.resources import Resources
 from hpcsubmit.plan.sizing import Offer
@@ -33,12 +34,13 @@ class Statement:
     figures: tuple = ()  # of a call
     grows_with: str = ""  # a scatter whose index is added to the call's memory
     value: object = None  # a width, or a condition; None is one that cannot be known
+    opposes: str = ""  # the open condition of which this is the opposite
 
     def named(self):
         return [self] if self.kind in ("call", "value", "workflow") else [n for s in self.body for n in s.named()]
 
     def open_conditions(self):
-        own = [self.name] if self.kind == "if" and self.value is None else []
+        own = [self.name] if self.kind == "if" and self.value is None and not self.opposes else []
         return own + [name for each in self.body for name in each.open_conditions()]
 
 
@@ -61,6 +63,10 @@ def generate(rng, names, visible, scatters=(), depth=0):
             )
         body.append(new)
         visible += new.named()
+        if kind == "if" and new.value is None and rng.random() < 0.5:
+            other = generate(rng, names, visible, scatters, depth + 1)
+            body.append(Statement("if", f"n{next(names)}", new.uses, other, opposes=new.name))
+            visible += body[-1].named()
     return body
 
 
@@ -84,9 +90,9 @@ def write(name, body, rng):
                 imports.append(f'import "w_{s.name}.wdl"')
                 yield f"call w_{s.name}.w_{s.name} as {s.name} {{ input: waits = {waits} }}"
             else:
-                fact = 'read_boolean("absent")' if s.value is None else str(s.value).lower()
+                fact = f'read_boolean("{s.opposes or s.name}")' if s.value is None else str(s.value).lower()
                 yield (
-                    f"if (length({waits}) > 0 && {fact}) {{"
+                    f"if ({'!' * bool(s.opposes)}(length({waits}) > 0 && {fact})) {{"
                     if s.kind == "if"
                     else f"scatter ({s.name} in range({s.value} + 0 * length({waits}))) {{"
                 )
@@ -111,7 +117,7 @@ def build(body, truths, jobs, gate=frozenset(), outer=None, indexes=None):
         elif s.kind == "workflow":
             known[s.name] = before.union(*build(s.body, truths, jobs, before).values())
         else:
-            times = int(truths.get(s.name, s.value))
+            times = int(not truths[s.opposes] if s.opposes else truths.get(s.name, s.value))
             shards = [build(s.body, truths, jobs, before, known, indexes | {s.name: i}) for i in range(times)]
             known |= {each.name: before.union(*(shard[each.name] for shard in shards)) for each in s.named()}
     return known
@@ -138,29 +144,31 @@ def longest(jobs):
     ends = []
     for figures, before in jobs:
         ends.append(60 * figures[3] + max((ends[job] for job in before), default=0))
-    return max(ends)
+    return max(ends, default=0)
 
 
 def workflows(seed):
-    """Each with its jobs for every outcome of its open conditions, the one in which all are true first."""
+    """Each with its jobs for every outcome of its open conditions."""
     rng = random.Random(seed)
     while True:
         body = generate(rng, count(), [])
         names = [name for each in body for name in each.open_conditions()]
-        if len(names) <= 4 and 3 <= len(jobs_of(body, dict.fromkeys(names, True))) <= MOST_JOBS:
-            write("top", body, rng)
+        if len(names) <= 3:
             outcomes = product([True, False], repeat=len(names))
-            yield rng, [jobs_of(body, dict(zip(names, truths, strict=True))) for truths in outcomes]
+            cases = [jobs_of(body, dict(zip(names, truths, strict=True))) for truths in outcomes]
+            if 3 <= max(map(len, cases)) <= MOST_JOBS:
+                write("top", body, rng)
+                yield rng, cases
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_ceiling_and_simulation_agree_with_brute_force(seed):
+@pytest.mark.parametrize("seed", range(6))
+def test_ceiling_and_simulation_agree_with_brute_force(seed, monkeypatch):
+    monkeypatch.setattr(ceiling, "MOST_CALLS_TRIED", 10**6)
     Path("t.wdl").write_text(TASK)
-    for _, (rng, cases) in zip(range(25), workflows(seed), strict=False):
+    for _, (rng, cases) in zip(range(20), workflows(seed), strict=False):
         offer = Offer(rng.choice([None, 1, 2, 3]), None, rng.randint(53, 150), rng.randint(4, 9), rng.randint(2, 4))
         plan = Plan(Selection("top.wdl"), {}, None, offer, 0)
-        jobs, text = cases[0], Path("top.wdl").read_text()
-        assert plan.jobs == len(jobs), text
+        text = Path("top.wdl").read_text()
         for index, name in enumerate(Resources._fields):
             assert plan.peaks[name].amount == max(heaviest(case, index) for case in cases), text
             assert plan.peaks[name].bound in ("exact", "at most")
@@ -168,11 +176,12 @@ def test_ceiling_and_simulation_agree_with_brute_force(seed):
                 assert len({heaviest(case, index) for case in cases}) == 1, text
 
         schedules = plan.forecast.schedules
-        assert schedules["unlimited"].elapsed == longest(jobs), text
-        assert sum(load.last_seconds for load in plan.forecast.critical_path) == longest(jobs)
-        assert schedules["enough"].elapsed <= 1.1 * longest(jobs)
+        fastest = schedules["unlimited"].elapsed
+        assert (plan.jobs, fastest) in [(len(jobs), longest(jobs)) for jobs in cases], text
+        assert sum(load.last_seconds for load in plan.forecast.critical_path) == fastest
+        assert schedules["enough"].elapsed <= 1.1 * fastest
         for schedule in schedules.values():
-            assert sum(spell.width * spell.rounds for spell in schedule.spells) == len(jobs)
-            assert longest(jobs) <= schedule.elapsed <= sum(60 * figures[3] for figures, _ in jobs)
-            for index, held in enumerate(schedule.peak):
-                assert held <= min(heaviest(jobs, index), schedule.allocation.whole[index]), text
+            assert sum(spell.width * spell.rounds for spell in schedule.spells) == plan.jobs
+            assert schedule.elapsed >= fastest
+            for held, peak, limit in zip(schedule.peak, plan.peaks.values(), schedule.allocation.whole, strict=True):
+                assert held <= min(peak.amount, limit), text

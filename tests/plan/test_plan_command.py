@@ -104,8 +104,29 @@ def test_a_skipped_call_makes_nothing_wait(plan, inputs, expected):
 
 
 def test_too_many_open_conditions_give_no_bound(plan, monkeypatch):
-    monkeypatch.setattr(ceiling, "MOST_STEPS_TRIED", 1)
+    monkeypatch.setattr(ceiling, "MOST_CALLS_TRIED", 1)
     assert gib(plan(BRIDGE)) == (12, "about")
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "expected"),
+    [
+        ("fast", "!fast", 9),
+        ("!defined(mode)", "defined(mode)", 9),
+        ('test.done == "a"', 'test.done != "a"', 9),
+        ('test.done == "a"', 'test.done != "b"', 15),
+    ],
+)
+def test_opposite_branches_never_run_together(plan, one, other, expected):
+    result = plan(f"""
+        input {{ Boolean fast = true  String? mode }}
+        call job as test
+        if ({one}) {{ call job as one {{ input: gib = 6, cores = 4, minutes = 1, after = [test.done] }} }}
+        if ({other}) {{ call job as other {{ input: gib = 9, minutes = 1, after = [test.done] }} }}
+    """)
+    assert gib(result) == (expected, "at most")
+    assert result["largest"]["cpu"] == 4
+    assert result["simulation"]["unlimited"]["peak"]["memory_mib"] == expected * 1024
 
 
 def test_an_unknown_width_is_named_with_what_settles_it(plan, hpcsubmit):
