@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from hpcsubmit.engines.base import Engine, Objection, Prediction
+from hpcsubmit.engines.base import Engine, Objection, Prediction, Submission
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.model.request import Attribute
 from hpcsubmit.model.source import Origin, Source
@@ -38,6 +38,8 @@ _FLOAT = re.compile(r"\d+\.\d{6}(?!\d)")
 
 
 class BackendTemplate:
+    script: str | None = None  # the word after the flags, where that is known
+
     def __init__(self, engine: Engine, attributes: str, submit: str, defaults: Mapping[str, Any], cache: Cache) -> None:
         self.engine = engine
         self.defaults = defaults
@@ -93,7 +95,18 @@ class BackendTemplate:
         text = self._filled(values)
         prediction = self._read(text)
         prediction.objections = objections
+        if prediction.submission:
+            self._point_to_defaults(prediction.submission, [name for name, value in values.items() if value is None])
         return prediction, text
+
+    def _point_to_defaults(self, sent: Submission, unset: list[str]) -> None:
+        """A figure that no task gave is written in its declaration: `Int minutes = 600`."""
+        source = self.engine.source
+        for name in unset:
+            if self.declared[name].expression and (found := re.search(rf'\b{name} *= *"?([^"\s]+)', source.text)):
+                for index, word in enumerate(sent.words):
+                    if word.rpartition("=")[2] == found[1] and sent.places[index].marked != word:
+                        sent.places[index] = source.place(*found.span(1))
 
     @cached_property
     def _default_attributes(self) -> dict[str, Attribute]:
@@ -162,7 +175,7 @@ class BackendTemplate:
         words = [word.text for line in lines for each in invocations(f"x {line}")[:1] for word in each.words[1:]]
         words += [word.text for word in invocation.words[1:]]
         words = [HOLE if word.startswith(("$", "`")) else re.sub(r"[$`].*", HOLE, word, flags=re.S) for word in words]
-        submission = self.engine.submission(words, self._dialect(invocation.program, " ".join(words)))
+        submission = self.engine.submission(words, self._dialect(invocation.program, " ".join(words)), self.script)
         pairs = pairwise(["", *submission.words])
         if any(word == HOLE and not re.fullmatch(r"-[\w-]+", before) for before, word in pairs):
             # A variable in a flag's place could ask for anything.

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from hpcsubmit import schedulers
 from hpcsubmit.model.request import Attribute
 from hpcsubmit.model.source import Place, Source
-from hpcsubmit.schedulers.flags import Flags
+from hpcsubmit.schedulers.flags import Flags, Problem
 from hpcsubmit.sites.schema import Site
 from hpcsubmit.wdl.calls import Call, InputFile
 
@@ -89,9 +89,14 @@ class Engine(ABC):
         """How to give a time to the tasks that state none, and leave the others theirs."""
         return f"make {minutes} minutes the default of the engine's time attribute, and send that attribute alone"
 
-    def submission(self, words: list[str], scheduler: str) -> Submission:
+    def submission(self, words: list[str], scheduler: str, script: str | None = None) -> Submission:
+        """`script` is the word that should end the flags, where that is known."""
         flags = schedulers.get(scheduler).read(words, self.site)
-        words = words[: flags.end]
+        stray = [word for word in words[flags.end :][:1] if script not in (None, word)]
+        for word in stray:
+            message = f"{word!r} is not a flag, so it is taken for the job's script"
+            flags.problems.append(Problem("invalid", flags.end, message, "remove it, or quote the value that it is in"))
+        words = words[: flags.end] + stray
         places = [self._place_of(word, before) for before, word in pairwise(["", *words])]
         return Submission(scheduler, words, places, flags)
 

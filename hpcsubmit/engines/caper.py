@@ -12,7 +12,7 @@ from hpcsubmit.engines.hocon import read_hocon, table_at, text_at
 from hpcsubmit.engines.ini import read_ini
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.model.source import Place, Source
-from hpcsubmit.model.words import nearest
+from hpcsubmit.model.words import nearest, suggestion
 from hpcsubmit.sites.schema import Site
 from hpcsubmit.system.cache import Cache
 from hpcsubmit.system.files import read_source, stamp
@@ -103,8 +103,11 @@ class Caper(Engine):
             if (prefix := key.partition("_")[0]) in BACKENDS:
                 help += f" Further flags go in `{prefix}-extra-param`."
             self.unknown_keys.append(Objection(f"Caper ignores `{key.replace('_', '-')}`", help, self._key_place(key)))
-        self.backend = conf.get("backend", backend_for(site.scheduler)).lower()
+        self.backend = conf.get("backend", backend_for(site.scheduler))
         self._template = self._build(cache) if self.backend in BACKENDS else None
+        if self.backend not in (known := (*BACKENDS, "Local", "local", "aws", "gcp")) and "backend_file" not in conf:
+            message = f"Caper has no backend {self.backend!r}"
+            self.faults.append(Objection(message, suggestion(self.backend, known), self._key_place("backend")))
 
     def _key_place(self, key: str) -> Place:
         place = self.source.place_of(key.replace("_", "-"))
@@ -130,6 +133,7 @@ class Caper(Engine):
         else:
             defaults["sge_pe"] = self.site.parallel_environment
         template = BackendTemplate(self, attributes, replacement or submit, defaults, cache)
+        template.script = None if replacement else "/script"
         self.faults += template.faults
         self.keys = template.keys
         self.reads = {**template.reads, "container": "singularity", "queue": next(filter(_QUEUE.search, own))}

@@ -98,6 +98,9 @@ class MiniwdlSlurm(Engine):
             self.faults.append(
                 Objection(message, "add the key, or remove the section", self.source.place_of("[slurm]"))
             )
+        if not self._backend.isidentifier():
+            place = self.source.place_of("[scheduler]", "container_backend")
+            self.faults.append(Objection(f"miniwdl has no backend {self._backend!r}", "write its name alone", place))
         self._defaults = self._setting("task_runtime", "defaults", lambda text: dict(json.loads(text)), {})
         self._extra = self._setting("slurm", "extra_args", _words, [])
         self._cpu_max = self._setting("task_runtime", "cpu_max", int, 0)
@@ -147,7 +150,7 @@ class MiniwdlSlurm(Engine):
             "--constraint": value("slurm_constraint"),
         }
         words = [f"{flag}={text}" for flag, text in flags.items() if text is not None]
-        submission = self.submission(["--ntasks=1", *words, *self._extra], "slurm")
+        submission = self.submission(["--ntasks=1", *words, *self._extra], "slurm", script="")
         submission.container_text = " ".join(map(str, self._options))
         submission.image = image_of(call, "container", "docker") or HOLE
         submission.gpu_passed = any(option in ("--nv", "--nvccli", "--rocm") for option in self._options)

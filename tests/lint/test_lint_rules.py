@@ -1,7 +1,7 @@
 """Each rule has a fixture, rules/RULE.toml, with cases that it `fires` on and cases that leave it `quiet`.
 
-A case is a task made of `input`, `command` and `runtime`, or a `script`, or its own `files`. It may have a `site` (text,
-or "lab" for lab.toml), a `project`, an `engine` with its `config`, and further `words`. One that fires gives one
+A case is a task made of `input`, `command` and `runtime`, or a `script`, or its own `files`. It may have a `site`
+(text, or "lab" for lab.toml), a `project`, an `engine` with its `config`, and further `words`. One that fires gives one
 finding, with this `severity`, placed `at` this text, whose message and help hold what it `says`. A quiet one may be
 `unchecked` on some subject.
 """
@@ -15,7 +15,7 @@ from hpcsubmit.lint.rules import reference, rules
 
 HERE = Path(__file__).parent
 FIXTURES = {path.stem: tomllib.loads(path.read_text()) for path in sorted((HERE / "rules").glob("*.toml"))}
-TASK = "version {version}\ntask work {{\ninput {{\n{input}\n}}\ncommand <<<\n{command}\n>>>\nruntime {{\n{runtime}\n}}\n}}\n"
+TASK = "version 1.0\ntask work {{\ninput {{\n{input}\n}}\ncommand <<<\n{command}\n>>>\nruntime {{\n{runtime}\n}}\n}}\n"
 
 
 def cases(kind):
@@ -34,9 +34,7 @@ def lint(hpcsubmit):
             files["job.sh"] = f"#!/bin/bash\n{case['script']}\n"
             words.append("job.sh")
         elif case.keys() & {"runtime", "command"}:
-            files["work.wdl"] = TASK.format_map(
-                {"version": "1.0", "input": "", "command": "true", "runtime": ""} | case
-            )
+            files["work.wdl"] = TASK.format_map({"input": "", "command": "true", "runtime": ""} | case)
         if site := case.get("site"):
             files["site.toml"] = (HERE / "lab.toml").read_text() if site == "lab" else site
             words += ["--site", "site.toml"]

@@ -39,4 +39,5 @@ def check(subject: Subject) -> Results:
             fixed or stated.place or subject.place,
             help,
             related=at(stated.place if fixed else None, asks),
+            cause=setting,
         )

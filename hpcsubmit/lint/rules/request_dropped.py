@@ -17,6 +17,7 @@ from hpcsubmit.model.request import Attribute
 from hpcsubmit.model.units import ceil_div, exact_mib
 from hpcsubmit.request.keys import KEYS
 from hpcsubmit.wdl.calls import Call
+from hpcsubmit.wdl.values import HOLE
 
 NEEDS = "engine"
 
@@ -85,8 +86,8 @@ def check(subject: Subject) -> Results:
             if setting != "gpus" or _would_send_gpus(subject, engine, key):
                 help = f"add `{_line_for(setting, key, stated.value)}` to the task, or {engine.adopt}"
                 edit = _caper_edit(subject) if setting == "gpus" and engine.name == "caper" else None
-        elif key and any(problem.kind != "duplicate" for problem in sent.flags.problems):
-            continue  # it is sent, in a form that invalid-flag or suspicious-flag reports
+        elif key and (HOLE in "".join(sent.words) or any(each.kind != "duplicate" for each in sent.flags.problems)):
+            continue  # it is sent, beside something unknown or in a form that another rule reports
         yield (error if setting == "gpus" else warning)(message, stated.origin.place, help, edit=edit, cause=message)
 
 

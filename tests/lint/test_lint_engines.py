@@ -1,0 +1,214 @@
+"""What each engine would send, and how its configuration is found and read."""
+
+import socket
+from pathlib import Path
+
+import pytest
+
+WDL = """\
+version 1.0
+task work {
+  command <<< true >>>
+  runtime {
+    cpu: 3
+    memory: "10 GB"
+    time: 5
+    time_minutes: 300
+    gpuCount: 2
+    docker: "lab/a:1"
+    %s
+  }
+}
+"""
+BACKEND = '''
+backend.default = a
+backend.providers.a.config {
+  runtime-attributes = """
+    # Minutes.
+    Int time_minutes = 60
+    Int cpu = 1
+    Float memory_gb = 2
+    String? docker
+  """
+  submit = """%s"""
+}
+'''
+
+
+@pytest.fixture
+def sent(hpcsubmit):
+    def show(engine, *words, config=None, more=""):
+        Path("work.wdl").write_text(WDL % more)
+        if config is not None:
+            Path("engine.conf").write_bytes(config.encode())
+            words += ("--engine-config", "engine.conf")
+        (call,) = hpcsubmit("show", "work.wdl", "--engine", engine, *words, "--format", "json").json["calls"]
+        return call["sent"] | {"flags": " ".join(call["sent"]["flags"])}
+
+    return show
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "flags"),
+    [
+        ("slurm", "-n 1 --ntasks-per-node=1 --cpus-per-task=3 --mem=10240M --time=300 --gres=gpu:2"),
+        ("sge", "-terse -pe smp 3 -l h_vmem=3413m -l s_vmem=3413m -l h_rt=5:00:00 -l s_rt=5:00:00 -l gpu=2"),
+        ("pbs", "-lnodes=1:ppn=3:gpus=2 -l mem=10240mb -lwalltime=5:0:0"),
+        ("torque", "-lnodes=1:ppn=3:gpus=2 -l mem=10240mb -lwalltime=5:0:0"),
+        ("lsf", "-n 3 -gpu 2 -M 10240m -W 300"),
+    ],
+)
+def test_capers_defaults(sent, scheduler, flags):
+    """The flags are those that the templates of Caper 2.3.2 give."""
+    job = sent("caper", "--scheduler", scheduler, more="gpu: 2")
+    assert (job["flags"], job["cpu"], job["time_minutes"]) == (flags, 3, 300)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        "backend=slurm\nslurm-partition=long\nslurm-account=\nslurm-resource-param=-c ${cpu} -J a%%b\n",
+        '# Ours.\n[defaults]\nbackend = slurm\nslurm_partition = "long"\nslurm-resource-param: -c ${cpu} -J a%%b',
+        "\ufeffbackend=slurm\r\nslurm-partition=long\r\nslurm-resource-param=-c ${cpu} -J a%%b\r\n[other]\r\na=1\r\n",
+    ],
+)
+def test_capers_file_is_read_as_caper_reads_it(sent, config):
+    assert sent("caper", config=config)["flags"] == "-p long -c 3 -J a%b"
+
+
+def test_a_tasks_partition_beats_capers(sent):
+    config = "backend=slurm\nslurm-partition=long\n"
+    assert sent("caper", config=config, more='slurm_partition: "short"')["queue"] == "short"
+
+
+def test_capers_backend_file_replaces_the_submit_command(sent):
+    Path("more.conf").write_text('backend.providers.slurm.config.submit = """sbatch -c ${cpu * 2} ${script}"""')
+    assert sent("caper", config="backend=slurm\nbackend-file=more.conf\n")["flags"] == "-c 6"
+
+
+@pytest.mark.parametrize(
+    "submit",
+    [
+        'sbatch -c ${cpu} --mem=${round(memory_gb)}G \\\n -t ${time_minutes} --wrap "bash ${script}"',
+        "cat > job <<END\n#SBATCH -c ${cpu} --mem=${round(memory_gb)}G\n#SBATCH -t ${time_minutes}\nEND\nsbatch job",
+        "qsub -l select=1:ncpus=${cpu}:mem=${round(memory_gb)}gb -l walltime=$((${time_minutes} * 60)) ${script}",
+        "qsub -l nodes=1:ppn=${cpu},mem=${round(memory_gb)}gb,walltime=${time_minutes / 60}:00:00 ${script}",
+        "qsub -terse -pe smp ${cpu} -l mem_free=${ceil(memory_gb * 1024 / cpu)}M,h_rt=${time_minutes * 60} ${script}",
+        "bsub -n ${cpu} -W ${time_minutes} -R 'span[hosts=1] rusage[mem=${round(memory_gb)}GB]' bash ${script}",
+    ],
+)
+def test_a_cromwell_backend_for_each_scheduler(sent, submit):
+    job = sent("cromwell", config=BACKEND % submit)
+    assert (job["cpu"], job["memory_mib"], job["time_minutes"]) == (3, pytest.approx(10240, abs=3), 300)
+
+
+def test_cromwells_includes_substitutions_and_default_attributes(sent):
+    Path("common.conf").write_text("shared.default-runtime-attributes { queue = long }")
+    config = '''
+        include required(classpath("application"))
+        include required(file("common.conf"))
+        backend.default = a
+        backend.providers.a.config = ${shared} {
+          runtime-attributes = "String? queue"
+          submit = """sbatch ${"-p " + queue} -J "include" "x" """
+          root = ${?NOT_SET}
+        }'''
+    assert sent("cromwell", config=config)["flags"] == "-p long -J include"
+
+
+def test_an_include_by_url_is_not_fetched(sent):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"http://127.0.0.1:{server.getsockname()[1]}/a.conf"
+        config = f'a {{ include url("{url}") }}\ninclude "{url}"\n' + BACKEND % "sbatch -c ${cpu} x"
+        assert sent("cromwell", config=config)["flags"] == "-c 3"
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+def test_miniwdl_slurm(sent):
+    config = '[task_runtime]\ndefaults = {"slurm_partition_gpu": "gpu"}\n[slurm]\nextra_args = "--qos \'a\'"\n'
+    job = sent("miniwdl-slurm", config=config, more='gpuType: "a100" slurm_partition: "long"')
+    flags = "--ntasks=1 --gres=gpu:a100:2 --partition=gpu --cpus-per-task=3 --mem=9537M --time=300 --qos a"
+    assert (job["flags"], job["container"]) == (flags, "docker://lab/a:1")
+
+
+def test_miniwdls_variables_beat_its_file_and_the_cache(hpcsubmit, monkeypatch):
+    Path("work.wdl").write_text(WDL % "")
+    assert "invalid-flag" not in hpcsubmit("lint", "--engine", "miniwdl-slurm", expect=1).out
+    monkeypatch.setenv("MINIWDL__SLURM__EXTRA_ARGS", "--mem-per-cpu=1G")
+    assert "invalid-flag" in hpcsubmit("lint", "--engine", "miniwdl-slurm", expect=1).out
+
+
+@pytest.mark.parametrize(
+    ("engine", "path", "variable"),
+    [
+        ("caper", "~/.caper/default.conf", {}),
+        ("miniwdl-slurm", "~/.config/miniwdl.cfg", {}),
+        ("miniwdl-slurm", "own.cfg", {"MINIWDL_CFG": "absent.cfg:own.cfg"}),
+        ("cromwell", "own.conf", {"JAVA_OPTS": "-Xmx1g -Dconfig.file=own.conf"}),
+    ],
+)
+def test_the_engines_own_file_is_read_and_named(hpcsubmit, monkeypatch, engine, path, variable):
+    def checked():
+        return hpcsubmit("lint", "--engine", engine, "--format", "json", expect=None).json["checked"]
+
+    Path("work.wdl").write_text(WDL % "")
+    assert "with its defaults" in checked()
+    file = Path(path).expanduser()
+    file.parent.mkdir(exist_ok=True)
+    file.write_text("")
+    for name, value in variable.items():
+        monkeypatch.setenv(name, value)
+    assert checked().endswith(f"with {file}.")
+
+
+def test_a_file_that_is_named_must_be_there(hpcsubmit):
+    Path("work.wdl").write_text(WDL % "")
+    assert "gone.conf: cannot be read" in hpcsubmit("lint", "--engine=caper", "--engine-config=gone.conf", expect=2).err
+    assert "needs --engine" in hpcsubmit("lint", "--engine-config=gone.conf", expect=2).err
+
+
+@pytest.mark.parametrize(
+    ("engine", "config", "reason"),
+    [
+        ("caper", "backend=slurm\nno value here\n", "engine.conf:2:1: this line is not `key=value`"),
+        ("caper", "backend=slurm\nbackend=sge\n", "engine.conf:2:1: a key is given twice"),
+        ("caper", "backend=slurm\nslurm-extra-param=-o %j.log\n", "has a lone `%`"),
+        ("caper", "[caper]\nbackend=slurm\n", "no [defaults] section"),
+        ("caper", "backend=slurm\nslurm-resource-param=-c ${cpu +}\n", "not WDL"),
+        ("caper", "backend=slurm\nbackend-file=gone.conf\n", "gone.conf: cannot be read"),
+        ("caper", "backend=local\n", "nothing goes to a scheduler"),
+        ("cromwell", "backend {\n  default = \n", "not valid HOCON"),
+        ("cromwell", "backend { default = slrum, providers.slurm {} }", "no provider `slrum`"),
+        ("cromwell", 'include "engine.conf"', "circular"),
+        ("cromwell", 'include required(file("gone.conf"))', "gone.conf does not exist"),
+        ("cromwell", "backend = 3", "no submit command"),
+        (
+            "cromwell",
+            "backend { default = a, providers.a.config { submit = [1], runtime-attributes = 2 } }",
+            "no submit",
+        ),
+        ("miniwdl-slurm", "extra_args = -p a\n", "in no [section]"),
+        ("miniwdl-slurm", "[task_runtime]\ndefaults = {cpu: 1}\n", "engine.conf:2:1: `defaults` cannot be read"),
+        ("miniwdl-slurm", "[slurm]\nextra_args = --comment 'a\n", "`extra_args` cannot be read"),
+        ("miniwdl-slurm", "[scheduler]\ncontainer_backend = podman\n", "`podman`"),
+    ],
+)
+def test_a_malformed_file_leaves_the_engine_unchecked_and_the_rest_checked(hpcsubmit, engine, config, reason):
+    Path("work.wdl").write_text(WDL % "memroy: 1")
+    Path("engine.conf").write_text(config)
+    report = hpcsubmit("lint", "--engine", engine, "--engine-config", "engine.conf", "--format", "json").json
+    assert any(reason in gap["reason"] for gap in report["unchecked"]), report["unchecked"]
+    assert [finding["rule"] for finding in report["findings"]] == ["misspelt-key"]
+
+
+@pytest.mark.parametrize("engine", ["caper", "cromwell", "miniwdl"])
+def test_nothing_is_lost_once_hpcsubmit_writes_the_jobs(hpcsubmit, engine):
+    Path("work.wdl").write_text(WDL % "" + "task bare { command <<< true >>> }")
+    hpcsubmit("engine", engine, "-o", "ours.conf")
+    Path("caper.conf").write_text("backend=slurm\nbackend-file=ours.conf\n")
+    name, config = engine.replace("miniwdl", "miniwdl-slurm"), "caper.conf" if engine == "caper" else "ours.conf"
+    report = hpcsubmit("lint", "--engine", name, "--engine-config", config, "--format", "json").json
+    assert report["findings"] == []
+    assert [gap["subject"] for gap in report["unchecked"]] == ["CUDA in docker://lab/a:1"]
