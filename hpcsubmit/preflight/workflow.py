@@ -1,6 +1,7 @@
 """`preflight`: a workflow's requests and environments, each tried once."""
 
 import os
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -15,18 +16,19 @@ from hpcsubmit.lint.run import lint_jobs
 from hpcsubmit.model.errors import HpcsubmitError
 from hpcsubmit.model.finding import Finding
 from hpcsubmit.model.request import Placement
-from hpcsubmit.model.words import count
+from hpcsubmit.model.words import count, listing
 from hpcsubmit.preflight.checklist import Check, Checklist, Checks, failed, for_calls, passed, unchecked
 from hpcsubmit.preflight.cluster import Cluster
 from hpcsubmit.preflight.errand import HERE, Errand, scratch
 from hpcsubmit.preflight.inputs import Inputs
 from hpcsubmit.preflight.probe import Probe
-from hpcsubmit.request.programs import nvcc_use
+from hpcsubmit.request.programs import needs_nvcc_on_path, nvcc_use
 from hpcsubmit.system.files import RUNS_FOLDER, reason, shown
 from hpcsubmit.system.terminal import progress
 from hpcsubmit.wdl.analysis import Analysis
 
 WORKFLOW = "The workflow"
+_ENVIRONMENT = ("container", "conda", "modules")
 
 
 @dataclass
@@ -44,7 +46,7 @@ class Preflight:
         all_jobs = selection.jobs(analysis)
         self.checklist = checklist = Checklist({WORKFLOW: []})
         inputs, jobs = Inputs(analysis, all_jobs), self._placed(all_jobs)
-        checklist.add(WORKFLOW, inputs.check())
+        checklist.add(WORKFLOW, [*inputs.check(), *_beyond_reach(jobs)])
         with ExitStack() as stack:
             folder, writable = self._scratch(stack)
             cluster = Cluster(setup, folder, self.timeout)
@@ -95,19 +97,13 @@ class Preflight:
         """One for each environment, grouped by the kind of node that it runs on."""
         groups: dict[Hashable, dict[Environment, Probe]] = {}
         for job in jobs:
-            placed, sketch = job.placement, job.call.sketch
-            environment = replace(Environment.of(job.request, sketch, job.setup), return_codes=(0,))
-            gaps = [
-                unchecked(f"{name} of {job.name}", why)
-                for name, why in job.request.unknowns(("container", "conda", "modules", "gpus")).items()
-            ]
-            if not gaps:
-                node = (placed.queue, placed.gpus > 0, placed.gpu_type, placed.constraint, placed.account)
-                group = groups.setdefault(node if on_node or placed.gpus else None, {})
-                group.setdefault(environment, Probe(job.setup, environment, placed, on_node)).jobs.append(job)
-            if not environment.nvcc and nvcc_use(sketch):
-                gaps.append(unchecked(f"nvcc for {job.name}", "the command finds it by its own means"))
-            self.checklist.add(WORKFLOW, for_calls([job.name], gaps))
+            placed = job.placement
+            environment = replace(Environment.of(job.request, job.call.sketch, job.setup), return_codes=(0,))
+            if job.request.unknowns(_ENVIRONMENT):
+                environment = Environment()  # what the site gives every job can still be tried
+            node = (placed.queue, placed.gpus > 0, placed.gpu_type, placed.constraint, placed.account)
+            group = groups.setdefault(node if on_node or placed.gpus else None, {})
+            group.setdefault(environment, Probe(job.setup, environment, placed, on_node)).jobs.append(job)
         probes = [probe for group in groups.values() for probe in group.values()]
         for probe in probes:
             probe.inputs = inputs.sample(probe.jobs)
@@ -145,3 +141,13 @@ class Preflight:
                 yield Check("lint", finding.rule, finding)
         if not errors:
             yield passed("lint", f"no error; `hpcsubmit lint` shows {count(len(findings), 'warning')}" * bool(findings))
+
+
+def _beyond_reach(jobs: Sequence[Job]) -> Checks:
+    """What no probe can try."""
+    for setting in (*_ENVIRONMENT, "gpus"):
+        if reasons := {job.name: why for job in jobs if (why := getattr(job.request, setting).unknown)}:
+            usual = Counter(reasons.values()).most_common(1)[0][0]
+            yield from for_calls(reasons, [unchecked(setting, f"unknown for {count(len(reasons), 'call')} ({usual})")])
+    if own := [job.name for job in jobs if nvcc_use(job.call.sketch) and not needs_nvcc_on_path(job.call.sketch)]:
+        yield from for_calls(own, [unchecked("nvcc", f"the command of {listing(own, 3)} finds it by its own means")])

@@ -86,9 +86,13 @@ def test_what_cannot_be_told_is_unchecked(preflight):
     program("nvcc", "echo a compiler")
     local_site()
     has(preflight(task("nvcc a.cu")), "unchecked nvcc it gave an answer of an unknown shape: a compiler")
-    has(preflight(task("module load cuda; nvcc a.cu")), "unchecked nvcc for t the command finds it by its own means")
+    has(preflight(task("module load cuda; nvcc a.cu")), "unchecked nvcc the command of t finds it by its own means")
     task(inputs="String image", docker="~{image}")
-    has(preflight("t.wdl"), "unchecked container of t needs", "unchecked inputs image must still be given")
+    has(
+        preflight("t.wdl"),
+        "unchecked container unknown for 1 call (needs",
+        "unchecked inputs image must still be given",
+    )
 
 
 @pytest.mark.parametrize("system", ["lmod", "envmodules"])
@@ -189,6 +193,14 @@ def test_the_inputs_of_every_shard(preflight, testbed_site, images):
     amend(site, "container", f'binds = ["empty:{Path.cwd()}/covered"]')
     outcome = preflight("w.wdl", "all=data/a", "all=covered/c", expect=1)
     has(outcome, "error[input-not-visible]: plain.sif does not see covered/c")
+
+
+def test_a_conda_environment(preflight):
+    local_site()
+    program("conda", '[ "$4" = tools ] || { echo "EnvironmentLocationNotFound: $4" >&2; exit 1; }; shift 4; exec "$@"')
+    has(preflight(task(conda="tools")), "ok conda environment tools starts")
+    [finding] = preflight(task(conda="tool"), JSON, expect=1).json["findings"]
+    assert finding["message"] == "jobs stop at conda environment tool: EnvironmentLocationNotFound: tool"
 
 
 def test_the_work_folder(preflight):
