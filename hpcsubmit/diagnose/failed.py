@@ -78,9 +78,9 @@ def _ours(run: Run) -> Iterator[Evidence]:
         ending, asked, folder = attempt.ending, attempt.batch.asked, run.folder_of(attempt)
         if attempt.batch.time < run.info.get("started", 0) or (ending and ending.cause == "unstarted"):
             continue
-        if ending and ending.cause == "cancelled" and run.cancelled:
-            continue  # we did that
         seen.add(folder.parent)
+        if attempt in run.withdrawn and (not ending or ending.cause == "cancelled"):
+            continue  # we did that
         code = ending.exit_code if ending else None
         logs = [folder / "stderr", folder / "stdout"]
         logs += [run.log_of(attempt)] * (attempt.batch.chunk == 1 or code is None)

@@ -90,6 +90,7 @@ class Run:
     attempts: dict[str, list[Attempt]] = field(default_factory=dict)
     open: dict[Attempt, None] = field(default_factory=dict)  # those with no ending
     cancelled: bool = False
+    withdrawn: set[Attempt] = field(default_factory=set)  # those that were open when the run was cancelled
     _read_to: int = 0
 
     @classmethod
@@ -109,6 +110,8 @@ class Run:
         try:
             info = json.loads(source.text)
             later = info["format"] > FORMAT
+            if not later and not {"kind", "name", "setup"} <= info.keys():
+                raise KeyError
         except (ValueError, KeyError, TypeError):
             raise InputError("is damaged", Place(source.path)) from None
         if later:
@@ -185,6 +188,7 @@ class Run:
                     self.end(self.attempts[task][-1], Ending(*ending))
             case "cancelled" | "resumed" as kind:
                 self.cancelled = kind == "cancelled"
+                self.withdrawn.update(self.open if self.cancelled else ())
 
     def end(self, attempt: Attempt, ending: Ending) -> None:
         attempt.ending = ending

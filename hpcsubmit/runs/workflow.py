@@ -27,7 +27,7 @@ from hpcsubmit.model.words import listing
 from hpcsubmit.runs.folders import LEADER_ID, new_folder
 from hpcsubmit.runs.gate import lint_first, need_scheduler
 from hpcsubmit.system.cache import cache_home, digest
-from hpcsubmit.system.files import RUN_FILE, read_ends, shown, write_atomically
+from hpcsubmit.system.files import RUN_FILE, read_ends, read_source, shown, write_atomically
 from hpcsubmit.system.terminal import progress, say
 from hpcsubmit.wdl.loader import Module, is_url
 from hpcsubmit.wdl.values import as_json
@@ -96,10 +96,11 @@ class WorkflowRun:
                 raise
             finally:
                 self._clear_away(run, resume=False)
+            if "outputs" in answer:
+                write_atomically(run.folder / "results.json", json.dumps(answer, indent=2) + "\n")
             run.describe(outcome="done" if "outputs" in answer else "failed")
         if "outputs" not in answer:
-            raise HpcsubmitError(_failure(answer, run), help=f"miniwdl's log is {shown(run.folder / 'miniwdl.log')}")
-        write_atomically(run.folder / "results.json", json.dumps(answer, indent=2) + "\n")
+            raise _failure(answer, run)
         return answer
 
     def _clear_away(self, run: Run, resume: bool = True) -> None:
@@ -203,12 +204,13 @@ def _forget_changed_images(cache: Path, jobs: Sequence[Job], module: Module) -> 
     write_atomically(record, json.dumps(before | images))
 
 
-def _failure(answer: dict[str, Any], run: Run) -> str:
+def _failure(answer: dict[str, Any], run: Run) -> HpcsubmitError:
+    log, place = run.folder / "miniwdl.log", None
     while isinstance(answer.get("cause"), dict):
         answer = answer["cause"]
-    said = (
-        answer.get("message")
-        or answer.get("error")
-        or "\n".join(read_ends(run.folder / "miniwdl.log", 2000).splitlines()[-5:])
-    )
-    return f"the workflow failed: {str(said).removeprefix('hpcsubmit: ')}"
+    said = answer.get("message") or answer.get("error") or "\n".join(read_ends(log, 2000).splitlines()[-5:])
+    with suppress(KeyError, TypeError, InputError):
+        source = read_source(answer["pos"]["source"])
+        place = source.place(source.offset(answer["pos"]["line"], answer["pos"]["column"]))
+    message = f"the workflow failed: {str(said).removeprefix('hpcsubmit: ')}"
+    return HpcsubmitError(message, place, f"miniwdl's log is {shown(log)}")

@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 
 COMMAND = [sys.executable, "-m", "hpcsubmit"]
@@ -108,20 +107,21 @@ def contacts_project(examples, site, registry):
 
 def accounted(top):
     """Slurm's own record of each job under a folder, as (call, partition, GPUs granted, memory, time limit)."""
-    ids = ",".join(job for journal in Path(top).rglob("jobs.jsonl") for job in job_ids(journal.parent))
-    rows = shell("sacct", "-nPX", f"--jobs={ids}", "--format=JobName,Partition,AllocTRES,ReqMem,Timelimit")
+    ids = [job for journal in Path(top).rglob("jobs.jsonl") for job in job_ids(journal.parent)]
+    fields = "--format=JobID,JobName,Partition,AllocTRES,ReqMem,Timelimit"
+
+    def complete():
+        rows = [row.split("|") for row in shell("sacct", "-nPX", f"--jobs={','.join(ids)}", fields).splitlines()]
+        return {row[0].partition("_")[0] for row in rows} == set(ids) and all(map(all, rows)) and rows
+
     return sorted(
         (name.rpartition("-")[0], queue, int((re.findall(r"gres/gpu=(\d+)", granted) or [0])[0]), memory, limit)
-        for name, queue, granted, memory, limit in (row.split("|") for row in rows.splitlines())
+        for _, name, queue, granted, memory, limit in until(complete)
     )
 
 
-def assert_contacts_were_placed_right(top):
-    expected = [
-        ("contacts.build_matrix", "short", 0, "24G", "01:00:00"),
-        ("contacts.call_loops", "gpu", 1, "8G", "01:00:00"),
-        *[("contacts.count_pairs", "short", 0, "4G", "01:00:00")] * 2,
-    ]
-    with suppress(AssertionError):
-        until(lambda: accounted(top) == expected, 15)  # accounting lags
-    assert accounted(top) == expected
+CONTACTS_JOBS = [
+    ("contacts.build_matrix", "short", 0, "24G", "01:00:00"),
+    ("contacts.call_loops", "gpu", 1, "8G", "01:00:00"),
+    *[("contacts.count_pairs", "short", 0, "4G", "01:00:00")] * 2,
+]

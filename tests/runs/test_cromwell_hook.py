@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 from drive import (
+    CONTACTS_JOBS,
     ODD,
     accounted,
-    assert_contacts_were_placed_right,
     contacts_project,
     hungry,
     in_slurm_queue,
@@ -44,7 +44,7 @@ def test_the_faulty_example_runs_unedited_under_cromwell(hpcsubmit, examples, te
     metadata = cromwell(engines, "faulty.wdl", "-i", "inputs.json")
     assert metadata["status"] == "Succeeded", metadata["failures"]
     assert "release 12.2" in metadata["outputs"]["contacts.compiler"]
-    assert_contacts_were_placed_right("cromwell-executions")
+    assert accounted("cromwell-executions") == CONTACTS_JOBS
 
 
 def test_the_faulty_example_runs_unedited_under_caper(hpcsubmit, examples, testbed_site, registry, engines):
@@ -58,7 +58,7 @@ def test_the_faulty_example_runs_unedited_under_caper(hpcsubmit, examples, testb
     assert done.returncode == 0, done.stderr
     metadata = json.loads(next(Path("contacts").glob("*/metadata.json")).read_text())
     assert "release 12.2" in metadata["outputs"]["contacts.compiler"]
-    assert_contacts_were_placed_right("contacts")
+    assert accounted("contacts") == CONTACTS_JOBS
 
 
 def test_what_pipelines_write_and_what_goes_wrong_under_cromwell(hpcsubmit, testbed_site, registry, engines):
@@ -69,7 +69,7 @@ def test_what_pipelines_write_and_what_goes_wrong_under_cromwell(hpcsubmit, test
             'while read -r f; do cat "$f"; done <~{write_lines([f])} >a.part',
             f'{spelling} disks: "local-disk 10 HDD" gpuType: "nvidia-tesla-v100"',
             'File f = "in put.txt"',
-            'String text = read_string(glob("*.part")[0])',
+            'String text = read_string("a.part") Array[File] parts = glob("*.part")',
             "spelt",
         ),
         "odd": task("exit 3", "continueOnReturnCode: [3] gpuCount: 0", name="odd"),
@@ -85,7 +85,8 @@ def test_what_pipelines_write_and_what_goes_wrong_under_cromwell(hpcsubmit, test
 
     failed = [name for name in tasks if calls[f"w.{name}"][-1]["executionStatus"] != "Done"]
     assert failed == ["huge", "victim"]
-    assert calls["w.spelt"][0]["outputs"] == {"text": "content"}
+    made = calls["w.spelt"][0]["outputs"]
+    assert made["text"] == Path(made["parts"][0]).read_text().strip() == "content"
     assert "cancelled" in Path(calls["w.victim"][0]["stderr"]).read_text()
     assert "no queue fits: the job asks for 5000 GiB" in Path(calls["w.huge"][0]["stderr"]).read_text()
     assert accounted("cromwell-executions")[:5] == [
@@ -144,7 +145,7 @@ def test_a_busy_controller_neither_doubles_a_job_nor_makes_it_dead(hpcsubmit, te
 )
 def test_capers_one_queue_is_used_where_it_suits_the_job(hpcsubmit, testbed_site, values, queue):
     hpcsubmit("hook", "submit", "--site", testbed_site("slurm"), stdin=fields(**values))
-    assert until(lambda: accounted("w"))[0][1] == queue
+    assert accounted("w")[0][1] == queue
 
 
 @pytest.mark.parametrize(("scheduler", "name"), [("slurm", "slurm"), ("sge", "sge"), ("torque", "pbs"), ("lsf", "lsf")])

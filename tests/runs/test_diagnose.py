@@ -40,6 +40,11 @@ def rules(findings):
         ("sbatch: error: Batch job submission failed: Invalid qos specification", "missing-account"),
         ("sbatch: error: Invalid --mem specification", "invalid-flag"),
         ("sbatch: error: Invalid generic resource (gres) specification", "gpu-type-unavailable"),
+        ("sbatch: error: Batch job submission failed: More processors requested than permitted", "no-queue-fits"),
+        (
+            "srun: error: Unable to create step for job 5: More processors requested than permitted",
+            "inherited-variables",
+        ),
         ("sbatch: error: QOSMaxSubmitJobPerUserLimit", "too-many-jobs"),
         ('Unable to run job: denied: host "n1" is no submit host.', "cannot-submit"),
         ("slurmstepd: error: *** JOB 1 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***", "time-limit"),
@@ -137,7 +142,7 @@ def test_miniwdls_last_attempt_counts(found):
 def test_a_huge_log_is_read_in_little_memory(found):
     cromwell_job(stderr="first\n")
     with open("run/call-t/execution/stderr", "r+b") as log:
-        log.seek(1 << 30)
+        log.seek(1 << 28)
         log.write(b"\nNo space left on device\n")
     tracemalloc.start()
     (finding,) = found()

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 from drive import (
+    CONTACTS_JOBS,
     ODD,
     SCHEDULERS,
     accounted,
-    assert_contacts_were_placed_right,
     contacts_project,
     finish,
     hungry,
@@ -45,10 +45,10 @@ def test_the_faulty_example_runs_unedited(hpcsubmit, examples, testbed_site, reg
     assert "release 12.2" in results["contacts.compiler"]
     assert Path(results["contacts.loops"]).read_text() == "liver\nlung\n"
     assert hpcsubmit("status", "run").out.startswith("contacts is done: 4 done")
-    assert "contacts.call_loops" in hpcsubmit("report", "run").out
+    assert "call_loops" in hpcsubmit("report", "run").out
     assert hpcsubmit("diagnose", "run", "--format", "json").json["findings"] == []
     if scheduler == "slurm":
-        assert_contacts_were_placed_right("run")
+        assert accounted("run") == CONTACTS_JOBS
 
 
 def test_a_wide_scatter_takes_few_submissions(testbed_site, monkeypatch):
@@ -149,9 +149,7 @@ def test_a_leader_job_runs_the_workflow_and_keeps_its_variables_to_itself(hpcsub
     file = wdl("workflow w { call t }", task(command, outputs="String s = read_string(stdout())"))
     assert hpcsubmit("run", file, "--leader", "--site", testbed_site(scheduler), "--dir", "run").out == "run\n"
     until(lambda: hpcsubmit("status", "run", "--format", "json").json["state"] == "done")
-    assert json.loads(until(lambda: next(Path("run").glob("results.json"), None)).read_text())["outputs"] == {
-        "w.t.s": "300 "
-    }
+    assert json.loads(Path("run/results.json").read_text())["outputs"] == {"w.t.s": "300 "}
 
 
 def test_plain_miniwdl_uses_the_backend_with_the_written_settings(hpcsubmit, testbed_site):

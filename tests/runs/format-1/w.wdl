@@ -1,0 +1,21 @@
+version 1.0
+
+workflow w {
+  call t { input: n = 3 }
+}
+
+task t {
+  input {
+    Int n
+  }
+  command <<<
+    [ ~{n} != 2 ] || [ -e ../../../mended ] || sometool
+  >>>
+  runtime {
+    memory: "300 MiB"
+    time_minutes: 5
+  }
+  output {
+    Int square = n * n
+  }
+}
