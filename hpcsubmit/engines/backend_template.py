@@ -110,13 +110,12 @@ class BackendTemplate:
 
     @cached_property
     def _default_attributes(self) -> dict[str, Attribute]:
+        """All but the queue, which the hook takes only for jobs that fit there."""
         source = self.engine.source
         return {
-            "queue" if key.endswith("_queue") else key: Attribute(
-                value, Origin(source, *max(source.find(key.replace("_", "-")), source.find(key)), "engine default", key)
-            )
+            key: Attribute(value, Origin(source, *source.find(key), "engine default", key))
             for key, value in self.defaults.items()
-            if key in self.keys
+            if key in self.keys and key != "slurm_partition"
         }
 
     def _value(self, declaration: Declaration, attribute: Attribute | None, default: Any) -> Any:

@@ -15,7 +15,7 @@ from hpcsubmit.request.commands import Invocation, Word, invocations
 
 NEEDS = "WDL"
 
-_MENTIONS = re.compile(r"\bfree\b|/proc/(mem|cpu)info|nproc --all|_NPROCESSORS")
+_MENTIONS = re.compile(r"free\b|/proc/(mem|cpu)info|nproc --all|_NPROCESSORS")
 _FUNCTION = re.compile(r"\b(\w+) *\(\) *\{")
 SOURCES = {
     r"free( |$)": "memory",
