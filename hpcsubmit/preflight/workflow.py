@@ -145,9 +145,10 @@ class Preflight:
 
 def _beyond_reach(jobs: Sequence[Job]) -> Checks:
     """What no probe can try."""
-    for setting in (*_ENVIRONMENT, "gpus"):
+    for setting in (*_ENVIRONMENT, "cpu", "memory_mib", "time_minutes", "gpus", "queue"):
         if reasons := {job.name: why for job in jobs if (why := getattr(job.request, setting).unknown)}:
             usual = Counter(reasons.values()).most_common(1)[0][0]
-            yield from for_calls(reasons, [unchecked(setting, f"unknown for {count(len(reasons), 'call')} ({usual})")])
+            gap = unchecked(setting.partition("_")[0], f"unknown for {count(len(reasons), 'call')} ({usual})")
+            yield from for_calls(reasons, [gap])
     if own := [job.name for job in jobs if nvcc_use(job.call.sketch) and not needs_nvcc_on_path(job.call.sketch)]:
         yield from for_calls(own, [unchecked("nvcc", f"the command of {listing(own, 3)} finds it by its own means")])

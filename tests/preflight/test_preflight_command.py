@@ -87,6 +87,7 @@ def test_what_cannot_be_told_is_unchecked(preflight):
     local_site()
     has(preflight(task("nvcc a.cu")), "unchecked nvcc it gave an answer of an unknown shape: a compiler")
     has(preflight(task("module load cuda; nvcc a.cu")), "unchecked nvcc the command of t finds it by its own means")
+    has(preflight(task(inputs="Int n", memory="~{n} GiB")), "unchecked memory unknown for 1 call")
     task(inputs="String image", docker="~{image}")
     has(
         preflight("t.wdl"),

@@ -101,7 +101,8 @@ def test_the_life_of_jobs(cluster):
 
     client.cancel([plain, slow, "9999999"])
     # Grid Engine records qdel as it does any other kill.
-    assert cluster.finished(slow)[1].outcome == ("failed" if cluster.scheduler.name == "sge" else "cancelled")
+    record = until(lambda: cluster.finished(slow).get(1))
+    assert record.outcome == ("failed" if cluster.scheduler.name == "sge" else "cancelled")
 
 
 @on("slurm")
