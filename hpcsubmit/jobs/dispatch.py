@@ -239,6 +239,7 @@ class Dispatcher:
             self._prepare(task)
         manifest, script = run.manifest_of(name), run.folder / "jobs" / f"{name}.sh"
         lines = (" ".join(map(quote, [run.folder / task.key, *task.binds])) + "\n" for task in lot.tasks)
+        manifest.parent.mkdir(exist_ok=True)  # it may have been deleted for its logs
         _write(manifest, "".join(lines))
         _write(script, lot.script(self.setup, name, manifest))
         time.sleep(max(0.0, self._last_submission + self.setup.site.submit_interval - time.time()))

@@ -4,12 +4,13 @@ import csv
 import io
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.model.source import Origin, Place, Source
+from hpcsubmit.model.words import nearest
 from hpcsubmit.system.files import read_source
 from hpcsubmit.wdl.inputs import Entry, parse_json
 
@@ -32,6 +33,8 @@ class Sheet:
         self.source = read_source(path)
         self._folder = Path(os.path.abspath(path)).parent
         self._inputs = inputs
+        self.ignored: dict[str, None] = {}  # the columns that are no inputs
+        self._usable: dict[tuple[str, ...], list[str]] = {}
         self._by_folded = {_folded(name): name for name in inputs}
 
     def place(self, line: int) -> Place:
@@ -49,23 +52,27 @@ class Sheet:
         """Case, and spaces for underscores, do not matter."""
         return column if column in self._inputs else self._by_folded.get(_folded(column), column.strip())
 
-    def _row(self, line: int, cells: dict[str, Any], is_text: bool) -> Row:
+    def _row(self, line: int, cells: Iterable[tuple[str, Any]], is_text: bool) -> Row:
         start = self.source.offset(line)
         end = self.source.text.find("\n", start)
         span = start, len(self.source.text) if end < 0 else end
-        return Row(
-            line,
-            [
-                Entry(name, cell, Origin(self.source, *span, "column", name), is_text, self._folder)
-                for name, cell in cells.items()
-            ],
-        )
+        entries = (Entry(n, cell, Origin(self.source, *span, "column", n), is_text, self._folder) for n, cell in cells)
+        return Row(line, list(entries))
+
+    def _used(self, columns: tuple[str, ...]) -> Collection[str]:
+        """Sheets have columns for people too. One that may be a misspelt input is kept, to be refused."""
+        if columns not in self._usable:
+            absent = [name for name in self._inputs if name not in columns]
+            used = [name for name in columns if name in self._inputs or "." in name or nearest(name, absent)]
+            self._usable[columns] = used = used or list(columns)
+            self.ignored |= dict.fromkeys(name for name in columns if name and name not in used)
+        return self._usable[columns]
 
     def _json_rows(self) -> Iterator[Row]:
         for number, match in enumerate(re.finditer(r"^.*$", self.source.text, re.M), 1):
             if match[0].strip():
-                cells = parse_json(self.source, *match.span())
-                yield self._row(number, {self._name(key): value for key, value in cells.items()}, False)
+                cells = {self._name(key): value for key, value in parse_json(self.source, *match.span()).items()}
+                yield self._row(number, ((name, cells[name]) for name in self._used(tuple(cells))), False)
 
     def _records(self, delimiter: str) -> Iterator[tuple[int, list[str]]]:
         """The rows that hold anything, with the lines that they start on."""
@@ -99,6 +106,7 @@ class Sheet:
             raise InputError(f"there are two columns for `{doubled[0]}`", self.place(header_line))
         while names and not names[-1]:
             names.pop()
+        used = self._used(tuple(names))
         for line, cells in self._records(delimiter):
             is_comment = cells[0].startswith("#") and not any(cells[1:]) and len(names) > 1
             if line <= header_line or is_comment:
@@ -107,7 +115,9 @@ class Sheet:
                 message = f"this row has a value outside the header's {len(names)} columns"
                 raise InputError(message, self.place(line), f"quote a value that holds `{delimiter}`")
             # An empty cell leaves its input at the default.
-            yield self._row(line, {name: cell for name, cell in zip(names, cells, strict=False) if cell}, True)
+            yield self._row(
+                line, ((name, cell) for name, cell in zip(names, cells, strict=False) if cell and name in used), True
+            )
 
 
 def _is_unclosed(text: str, first: int, last: int, source: Source) -> bool:

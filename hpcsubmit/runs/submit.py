@@ -17,7 +17,7 @@ from hpcsubmit.jobs.script import departures
 from hpcsubmit.jobs.tracker import state_of, tally, tally_text
 from hpcsubmit.model.errors import HpcsubmitError, InputError
 from hpcsubmit.model.source import Place
-from hpcsubmit.model.words import count
+from hpcsubmit.model.words import count, listing
 from hpcsubmit.runs.folders import RESULTS_FILE, latest_folder, new_folder
 from hpcsubmit.runs.gate import lint_first, need_scheduler
 from hpcsubmit.runs.results import ROWS_FILE, read_lines, write_lines
@@ -46,6 +46,8 @@ class Submit:
         if self.run and (self.run.info["kind"], self.run.info["name"]) != ("task", rows.call):
             raise InputError(f"is a run of {self.run.info['name']}, not of {rows.call}", Place(shown(self.path)))
         self.prepared = rows.prepare(self.path, self.retries)
+        if rows.sheet and rows.sheet.ignored:
+            say(f"{rows.call} has no input for {listing(f'`{c}`' for c in rows.sheet.ignored)} in the sheet", "note")
         jobs = list(rows.samples.values())
         lint_first(jobs, rows.analysis.module, self.force)
         for note in dict.fromkeys(note for job in jobs for note in departures(job.setup, job.request, job.placement)):

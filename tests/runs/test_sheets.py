@@ -69,6 +69,12 @@ def test_a_bad_row_is_named_before_anything_is_submitted(hpcsubmit, text, messag
     assert not Path("run").exists()
 
 
+def test_a_column_for_people_is_passed_over_with_a_note(hpcsubmit):
+    Path("sheet.csv").write_text("name,Remarks,name2\na,looks odd,b\n")
+    file = wdl(task("echo ~{name}", inputs="String name"))
+    assert "no input for `Remarks` and `name2`" in hpcsubmit("submit", file, "--each", "sheet.csv", "--dry-run").err
+
+
 def test_files_are_found_beside_the_sheet_and_cells_hold_any_type(hpcsubmit):
     Path("batch").mkdir()
     Path("batch/a.txt").touch()
