@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from hpcsubmit.schedulers.scripts import Script
 from hpcsubmit.sites.setup import Setup
 from hpcsubmit.system.cache import Cache
 from hpcsubmit.system.files import Stamp, stamp, watching
+from hpcsubmit.system.terminal import tracked
 from hpcsubmit.wdl.analysis import Analysis, Options
 from hpcsubmit.wdl.inputs import Entry
 from hpcsubmit.wdl.loader import Module
@@ -40,6 +41,10 @@ class Outcome:
 class Inputs(NamedTuple):
     entries: Sequence[Entry] = ()
     exact: bool = False
+
+
+def unreadable(error: InputError, file: str) -> Finding:
+    return Finding("unreadable-wdl", "error", error.message, error.place or Place(file), error.help)
 
 
 def run_checks(kind: str, target: object, call: str = "", task: str = "") -> Iterator[Result]:
@@ -75,26 +80,19 @@ class Checker:
         for result in run_checks("check", ScriptSubject(source, script, self.setup, self.catalog)):
             yield replace(result, override=()) if isinstance(result, Finding) else result
 
-    def modules(
-        self,
-        modules: Sequence[Module],
-        named: Iterable[Module],
-        inputs_for: Callable[[Module], list[Inputs]],
-        tick: Callable[[int], None],
-    ) -> Iterator[Outcome]:
+    def modules(self, modules: dict[Module, bool], inputs_for: Callable[[Module], list[Inputs]]) -> Iterator[Outcome]:
         """A workflow or task that another file calls is checked through its callers, who give it its real values.
 
-        It is checked by itself too if its file was named or has inputs, or if its callers switch some of it off.
+        It is checked by itself too if its file was named (True in `modules`) or has inputs, or if its callers switch
+        some of it off.
         """
         called = {id(callee) for module in modules for _, _, callee in module.callees()}
         reached: set[tuple[str, int]] = set()
-        named = set(named)
         # A file has a larger closure than any that it imports, so callers come first.
-        for done, module in enumerate(sorted(modules, key=lambda module: -len(module.closure))):
-            tick(done)
+        for module in tracked("checking", sorted(modules, key=lambda module: -len(module.closure))):
             all_inputs, workflow = inputs_for(module), module.document.workflow
             skipped: set[str] = set()
-            if module not in named and not all_inputs:
+            if not modules[module] and not all_inputs:
                 skipped = {task.name for task in module.document.tasks.values() if id(task) in called}
                 statements = {(module.location, call.start_pos) for call, _, _ in module.callees()}
                 if workflow and id(workflow) in called and statements <= reached:
@@ -132,8 +130,7 @@ class Checker:
         try:
             calls = analysis.calls
         except InputError as error:
-            place = error.place or Place(module.source.path)
-            return Outcome([Finding("unreadable-wdl", "error", error.message, place, error.help)])
+            return Outcome([unreadable(error, module.source.path)])
         for call in calls:
             outcome.results += self.job(Job(call, self.setup))
             outcome.calls.add(call.name)

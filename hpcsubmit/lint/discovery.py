@@ -1,16 +1,34 @@
-"""The WDL files in a folder."""
+"""The files that lint is given, and those that it finds in folders."""
 
 import os
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
+from functools import cache
 from pathlib import Path
 
+from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.source import Place
+from hpcsubmit.request.project import PROJECT_FILE
 from hpcsubmit.system import process
-from hpcsubmit.system.files import RUN_FILE, RUNS_FOLDER
+from hpcsubmit.system.files import RUN_FILE, RUNS_FOLDER, find_upwards
 
 _SKIPPED = frozenset({RUNS_FOLDER, "cromwell-executions", "node_modules"})
 # Files that mark our run folders, miniwdl's, and virtual environments.
 _MARKERS = frozenset({RUN_FILE, "workflow.log", "task.log", "pyvenv.cfg"})
+
+
+def files_by_project(paths: Sequence[str], together: bool) -> list[dict[str, bool]]:
+    """The files under each project file, or all `together`, with whether each was named."""
+    projects: dict[Path | None, dict[str, bool]] = {}
+    nearest = cache(lambda folder: None if together else find_upwards(Path(folder), PROJECT_FILE))
+    for path in paths:
+        if not os.path.exists(path):
+            raise InputError("cannot be read: No such file or directory", Place(path))
+        named = not os.path.isdir(path)
+        for file in [os.path.normpath(path)] if named else wdl_files(path):
+            files = projects.setdefault(nearest(os.path.dirname(file)), {})
+            files[file] = named or files.get(file, False)
+    return list(projects.values())
 
 
 def wdl_files(folder: str) -> Iterator[str]:
@@ -33,23 +51,16 @@ def wdl_files(folder: str) -> Iterator[str]:
 def _ignored_by_git(folder: str) -> set[str]:
     if not any(os.path.exists(parent / ".git") for parent in Path(os.path.abspath(folder), "x").parents):
         return set()
-    argv = [
-        "git",
-        "-c",
-        "core.fsmonitor=",
-        "ls-files",
-        "-z",
-        "--others",
-        "--ignored",
-        "--exclude-standard",
-        "--directory",
-    ]
+    git = ["git", "-c", "core.fsmonitor="]  # a repository's own settings must not start a program
+    argv = [*git, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]
     listed = process.run(argv, cwd=Path(folder), timeout=20).stdout
     return {os.path.normpath(os.path.join(folder, name)) for name in listed.split("\0") if name}
 
 
 def is_excluded(path: str, root: Path, patterns: Sequence[str]) -> bool:
     """A pattern matches the path from the project's folder, one of its folders, or one name in it."""
+    if not patterns:
+        return False
     relative = Path(os.path.relpath(path, root))
     names = [str(relative), *map(str, relative.parents), *relative.parts]
     return any(

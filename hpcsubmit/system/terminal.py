@@ -3,9 +3,9 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, TextIO, TypeVar
 
 from hpcsubmit.model.errors import HpcsubmitError
 from hpcsubmit.model.source import Place
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _STYLES = {"error": "1;31", "warning": "1;33", "note": "1;36", "help": "1;32", "ok": "32", "bold": "1", "dim": "2"}
 
+T = TypeVar("T")
 Paint = Callable[[str, str], str]
 
 
@@ -68,6 +69,14 @@ def progress(*, log: bool = False) -> Iterator[Callable[[str, int, int], None]]:
                 bar.update(task, description=printable(text), completed=done, total=total or None)
 
         yield update
+
+
+def tracked(text: str, items: Collection[T]) -> Iterator[T]:
+    """The items, with a bar on a terminal if going through them takes long."""
+    with progress() as update:
+        for done, item in enumerate(items):
+            update(text, done, len(items))
+            yield item
 
 
 def excerpt(place: Place, paint: Paint, style: str, label: str = "") -> list[str]:

@@ -1,38 +1,48 @@
-"""Calls into miniwdl's standard library, on known values. miniwdl is imported only if one is needed."""
+"""Functions on files, and the rest of miniwdl's standard library, on known values.
 
-import io
+Importing miniwdl takes as long as all the rest of `render`, so it is done only if one of its functions is needed.
+"""
+
 import json
 from collections.abc import Callable
 from functools import cache
-from typing import IO, Any
+from typing import Any
 
 from hpcsubmit.wdl.disk import Disk
-from hpcsubmit.wdl.values import Fields, FilePath, Unknown, as_json, as_text, joined
+from hpcsubmit.wdl.values import Fields, FilePath, Unknown, as_json, joined
+
+
+def _table(rows: list[Any], headed: bool = False, names: list[str] | None = None) -> list[list[Any]]:
+    """Rows are arrays or structs. The heading is `names`, or else the structs' members."""
+    heading = [names or list(rows[0])] if headed and (names or rows) else []
+    return [*heading, *(list(row.values()) if isinstance(row, dict) else row for row in rows)]
+
+
+# The rows of cells that each of these writes.
+_WRITERS: dict[str, Callable[..., list[list[Any]]]] = {
+    "write_lines": lambda lines: [[line] for line in lines],
+    "write_map": lambda entries: [list(entry) for entry in entries.items()],
+    "write_tsv": _table,
+    "write_object": lambda one: _table([one], True),
+    "write_objects": lambda many: _table(many, True),
+}
 
 
 def call_library(name: str, arguments: list[Any], disk: Disk) -> Any:
     """Plain data in, plain data or Unknown out. Raises ValueError."""
     if name in ("stdout", "stderr", "glob"):
         return disk.special(name, *arguments)
-    content = ""
-    if name.startswith("read_"):
-        found = disk.read(arguments[0])
-        if isinstance(found, Unknown):
-            return found
-        content = found
-    if name == "read_json":
-        return json.loads(content)
-    if name == "write_lines" and isinstance(arguments[0], list):  # too common to pay for importing miniwdl
-        return disk.write(joined("\n", [*arguments[0], ""]), ".txt")
+    if name in _WRITERS:
+        if not isinstance(arguments[0], list | dict):
+            raise TypeError
+        lines = [joined("\t", row) for row in _WRITERS[name](*arguments)]
+        return disk.write(joined("\n", [*lines, ""]), ".txt")
     if name == "write_json":
         return disk.write(json.dumps(as_json(arguments[0])), ".json")
-    if name in ("write_object", "write_objects"):  # miniwdl lacks these two
-        objects = arguments[0] if name == "write_objects" else arguments
-        rows = [list(objects[0]), *(list(map(as_text, each.values())) for each in objects)] if objects else []
-        name, arguments = "write_tsv", [rows]
-    if name.startswith("write_") and arguments == [[]]:  # an empty array has no type for miniwdl to check
-        return disk.write("", ".txt")
-    return _call(name, arguments, content, disk)
+    content = disk.read(arguments[0]) if name.startswith("read_") else ""
+    if isinstance(content, Unknown):
+        return content
+    return json.loads(content) if name == "read_json" else _call(name, arguments, content, disk)
 
 
 def _call(name: str, arguments: list[Any], content: str, disk: Disk) -> Any:
@@ -65,13 +75,6 @@ def _library() -> Any:
 
         def _read(self, parse: Callable[[str], Value.Base]) -> Callable[[Value.File], Value.Base]:
             return lambda _: parse(self.content)
-
-        def _write(self, serialize: Callable[[Value.Base, IO[bytes]], None]) -> Callable[[Value.Base], Value.File]:
-            def write(value: Value.Base) -> Value.File:
-                serialize(value, buffer := io.BytesIO())
-                return Value.File(self.disk.write(buffer.getvalue().decode(), ".txt"))
-
-            return write
 
         def _resolve_source_relative_path(self, filename: str) -> str:
             return filename
