@@ -101,8 +101,6 @@ class Cluster:
 
     def refusal(self, subject: str, placement: Placement, words: str) -> Check:
         signature, place = signature_in(words), self.place_of(placement.queue)
-        if signature and signature.rule == "inherited-variables":  # they were removed, so the request is too large
-            signature = signature_of("no-queue-fits")
         rule, help = (signature.rule, signature.help) if signature else ("request-refused", "")
         if rule == "unknown-queue" and isinstance(self.listed, Site):
             help = suggestion(placement.queue or "", [queue.name for queue in self.listed.queue])

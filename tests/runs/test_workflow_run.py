@@ -110,6 +110,17 @@ def test_files_pass_through_folders_with_odd_names(testbed_site, images):
     assert not list(Path().rglob("pwned"))
 
 
+def test_with_no_container_runtime_it_runs_on_the_host_and_keeps_to_the_cap_on_jobs():
+    write("site.toml", 'scheduler = "local"\nmax_jobs = 1\n[container]\nruntime = "none"')
+    alone = task(f"mkdir {Path.cwd()}/alone || exit; sleep 0.3; rmdir {Path.cwd()}/alone", 'docker: "lab/tool:1"')
+    outputs(
+        wdl("workflow w { scatter (n in range(3)) { call t { input: n = n } } }", alone),
+        "--site=site.toml",
+        "--dir=run",
+    )
+    assert [len(each["tasks"]) for each in submissions("run")] == [1, 1, 1]
+
+
 def test_a_memory_kill_is_retried_with_more(testbed_site):
     file = wdl("workflow w { call t }", task(hungry(330), 'memory: "256 MiB"'))
     outputs(file, "--retries", 1, "--site", testbed_site("slurm"), "--dir", "run")
