@@ -11,7 +11,7 @@ from hpcsubmit.jobs.packing import Packing, choose_chunk
 from hpcsubmit.model.errors import HpcsubmitError
 from hpcsubmit.plan.resources import Allocation, Resources
 from hpcsubmit.plan.simulation import Load, busy_seconds, critical_path, simulate
-from hpcsubmit.plan.sizing import enough
+from hpcsubmit.plan.sizing import enough, node_shapes
 from hpcsubmit.plan.workload import Workload
 from hpcsubmit.wdl.graph import Step
 
@@ -79,6 +79,7 @@ class Forecast:
         self.chunkings = list(self._chunkings(workload, loads, node))
 
     def _chunkings(self, workload: Workload, loads: Mapping[Step, Load], node: Resources | None) -> Iterator[Chunking]:
+        shapes = [node] if node else node_shapes(workload.setup.site)
         steps_of: dict[str, list[Step]] = {}
         for step, load in loads.items():
             steps_of.setdefault(load.call, []).append(step)
@@ -86,7 +87,7 @@ class Forecast:
             shards, seconds = sum(step.count for step in steps), max(loads[step].last_seconds for step in steps)
             if shards >= WIDE_SHARDS and seconds < SHORT_SECONDS and call not in self.sources["nothing"]:
                 demand = max((workload.demands[step] for step in steps), key=lambda demand: demand.size)
-                workers = max(1, min(shards, node.holds(demand.size))) if node else 1
+                workers = min(shards, next(filter(None, (shape.holds(demand.size) for shape in shapes)), 1))
                 packing = Packing(None, workers, None, seconds if call in self.sources["measured"] else None)
                 with suppress(HpcsubmitError):  # no queue takes such a job
                     chunk, reasons = choose_chunk(demand.request, workload.setup.site, shards, packing)

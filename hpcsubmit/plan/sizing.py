@@ -16,6 +16,16 @@ TOLERANCE = 1.1
 SLOWEST_SWEPT = 4
 
 
+def node_shapes(site: Site, queue_name: str | None = None) -> list[Resources]:
+    """Those of one queue, or of all with the GPU queues last."""
+    return [
+        Resources(node.memory or UNLIMITED, node.cpus or UNLIMITED, node.gpus or UNLIMITED * node.has_gpu)
+        for queue in sorted(site.queue, key=lambda queue: queue.for_gpu_jobs)
+        for node in queue.nodes
+        if queue_name in (None, queue.name) and (node.memory or node.cpus)
+    ]
+
+
 class Offer(NamedTuple):
     """The options that describe an allocation."""
 
@@ -38,14 +48,7 @@ class Offer(NamedTuple):
         if self.queue and not site.queue_named(self.queue):
             help = suggestion(self.queue, (queue.name for queue in site.queue)) or "name the site with --site"
             raise InputError(f"the site has no queue `{self.queue}`", help=help)
-        shapes = [
-            Resources(node.memory or UNLIMITED, node.cpus or UNLIMITED, node.gpus or UNLIMITED * node.has_gpu)._replace(
-                **self._stated
-            )
-            for queue in sorted(site.queue, key=lambda queue: queue.for_gpu_jobs)
-            for node in queue.nodes
-            if self.queue in (None, queue.name) and (node.memory or node.cpus)
-        ]
+        shapes = [shape._replace(**self._stated) for shape in node_shapes(site, self.queue)]
         if not shapes:
             subject = f"queue `{self.queue}`" if self.queue else "the site"
             help = "give a --site that does, or the size of a node with --nodes, --cpus and --memory"

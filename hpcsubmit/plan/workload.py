@@ -15,6 +15,7 @@ from hpcsubmit.plan.history import History
 from hpcsubmit.plan.resources import Resources
 from hpcsubmit.request.project import matches
 from hpcsubmit.system.terminal import say
+from hpcsubmit.wdl.expansion import Block
 from hpcsubmit.wdl.graph import Graph, OpenCondition, Step
 from hpcsubmit.wdl.inputs import call_paths
 
@@ -38,6 +39,8 @@ class Doubt(NamedTuple):
 
 
 class Workload:
+    """`steps` and `demands` have one of each pair of opposite branches; `every_demand` has both."""
+
     def __init__(self, selection: Selection, widths: Mapping[str, Sequence[int]], history: History | None) -> None:
         analysis = selection.analyse()
         file = Place(analysis.module.source.path)
@@ -58,6 +61,12 @@ class Workload:
             if not any(matches(name, [pattern]) for name in names):
                 help = suggestion(pattern, map(self.short, names))
                 raise InputError(f"--width: there is no call `{pattern}`", file, help)
+        self.graph = self._graph(analysis.blocks[0], analysis.module.place(root), widths)
+        self.every_demand = self.demands_of(self.graph.steps())
+        self.steps = self.graph.steps(self._lesser_branches())
+        self.demands = self.demands_of(self.steps)
+
+    def _graph(self, block: Block, place: Place, widths: Mapping[str, Sequence[int]]) -> Graph:
         unused = dict.fromkeys(widths)
 
         def widths_of(call: str) -> Sequence[int]:
@@ -66,13 +75,11 @@ class Workload:
                 unused.pop(pattern, None)
             return widths[patterns[-1]] if patterns else ()
 
-        shards = {call: past.shards for call, past in history.calls.items()} if history else {}
-        self.graph = Graph(analysis.blocks[0], analysis.module.place(root), widths_of, shards)
+        shards = {call: past.shards for call, past in self.history.calls.items()} if self.history else {}
+        graph = Graph(block, place, widths_of, shards)
         for pattern in unused:
             say(f"--width {pattern} does nothing: no scatter of unknown width holds that call", "warning")
-        self.every_demand = self.demands_of(self.graph.steps())
-        self.steps = self.graph.steps(self._lesser_branches())
-        self.demands = self.demands_of(self.steps)
+        return graph
 
     def _lesser_branches(self) -> list[OpenCondition]:
         """Of an `if (x)` and an `if (!x)`, the one that an earlier run did not take, or else that holds less memory."""
@@ -129,9 +136,7 @@ class Workload:
             yield Doubt("import", [], str(error), error.help)
         for reason, calls, depth in self.graph.open_widths:
             option = f"--width {self.short(calls[0])}={'x'.join('N' * (depth + 1))}"
-            yield Doubt(
-                "width", calls, reason, f"give it, or {option}" if reason.startswith(_INPUT) else f"give {option}"
-            )
+            yield Doubt("width", calls, reason, f"give {'it, or ' * reason.startswith(_INPUT)}{option}")
         for demand in self._demands.values():
             for name, reason in demand.unknown.items():
                 help = "give it" if reason.startswith(_INPUT) else "give --from RUN, or set an [[override]]"

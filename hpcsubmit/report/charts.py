@@ -102,12 +102,13 @@ def waterfall(title: str, lanes: Mapping[str, Sequence[Bar]], seconds: float, le
         unit = height / sum(bar.weight for bar in sample)
         for bar in sample:
             room = unit * bar.weight
-            box = {"y": top, "height": max(1.0, room - 2 if room > 6 else room)}
+            box = {"y": top, "height": max(2.5, room - 2 if room > 6 else room)}
             if bar.queued is not None:
                 chart.add("rect", "waiting", "", "", x=x(bar.queued), width=max(0, x(bar.start) - x(bar.queued)), **box)
             chart.add("rect", bar.style, "", bar.tip, x=x(bar.start), width=max(1, x(bar.end) - x(bar.start)), **box)
             top += room
         top += 8
+    chart.shapes.sort(key=lambda shape: shape.tag == "rect" and shape.style != "waiting")  # thin bars overlap
     return chart
 
 

@@ -17,7 +17,7 @@ from hpcsubmit.report.summary import Figures, Summary
 
 MOST_SHARDS, MOST_CURVES = 500, 12
 _STYLES = {"done": "done", "running": "running"}  # any other state is drawn as failed
-_LEGEND = {"waiting": "in the queue", "done": "done", "running": "running", "failed": "failed or cancelled"}
+_LEGEND = {"waiting": "waiting", "done": "done", "running": "running", "failed": "failed or cancelled"}
 
 
 def page(summary: Summary) -> Page:

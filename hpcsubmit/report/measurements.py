@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -34,8 +34,8 @@ class Measurement:
     folder: Path
     state: str
     ending: Ending | None
-    asked: Placement
-    submitted: float
+    batch: Submitted
+    index: int | None  # of its job, in an array
     started: float | None
     ended: float | None  # or when it was last seen alive
     wait_seconds: float | None = None
@@ -45,6 +45,14 @@ class Measurement:
     gpu_percent: float | None = None
     peak_gpu_memory_mib: float | None = None
     memory: Sequence[Point] = ()  # by seconds since it started
+
+    @property
+    def asked(self) -> Placement:
+        return self.batch.asked
+
+    @property
+    def submitted(self) -> float:
+        return self.batch.time
 
     @property
     def cause(self) -> str | None:
@@ -66,22 +74,31 @@ def measure(run: Run) -> list[Measurement]:
     if run.open and (problem := Tracker(run, client).glance()):
         say(f"the scheduler could not be asked: {problem}", "warning")
     attempts = sorted((each for tries in run.attempts.values() for each in tries), key=lambda each: each.batch.time)
-    jobs: dict[tuple[Submitted, int | None], list[Measurement]] = {}
+    measurements = []
     with progress() as update:
         for done, attempt in enumerate(attempts):
             update("reading the logs", done, len(attempts))
-            jobs.setdefault((attempt.batch, attempt.index), []).append(_from_files(run, attempt))
+            measurements.append(_from_files(run, attempt))
+    jobs = by_job(measurements)
     lacking = {job: tasks for job, tasks in jobs.items() if _needs_accounting(tasks)}
     ids = sorted({batch.id for batch, _ in lacking if batch.id})
     records = {(record.id, record.index): record for record in client.accounting(ids)}
     for (batch, index), tasks in lacking.items():
         if record := records.get((batch.id or "", index)):
-            _add_accounting(tasks, record, batch)
+            _add_accounting(tasks, record)
     for tasks in jobs.values():
         if starts := [task.started for task in tasks if task.started]:
             for task in tasks:
                 task.wait_seconds = max(0, min(starts) - task.submitted)
-    return [task for tasks in jobs.values() for task in tasks]
+    return measurements
+
+
+def by_job(measurements: Iterable[Measurement]) -> dict[tuple[Submitted, int | None], list[Measurement]]:
+    """The tasks of a chunk share one job."""
+    jobs: dict[tuple[Submitted, int | None], list[Measurement]] = {}
+    for each in measurements:
+        jobs.setdefault((each.batch, each.index), []).append(each)
+    return jobs
 
 
 def by_call(measurements: Sequence[Measurement]) -> dict[str, list[Measurement]]:
@@ -114,8 +131,8 @@ def _from_files(run: Run, attempt: Attempt) -> Measurement:
         folder,
         state_of(attempt),
         attempt.ending,
-        batch.asked,
-        batch.time,
+        batch,
+        attempt.index,
         *work.times(folder),
     )
     if usage := read_log(folder / work.USAGE):
@@ -150,11 +167,14 @@ def _needs_accounting(tasks: Sequence[Measurement]) -> bool:
     return bool(started) and (killed or all(task.peak_memory_mib is None for task in started))
 
 
-def _add_accounting(tasks: Sequence[Measurement], record: Record, batch: Submitted) -> None:
+def _add_accounting(tasks: Sequence[Measurement], record: Record) -> None:
     """Accounting knows only whole jobs. Tasks that took turns in one are each given its peak."""
+    mib = record.peak_memory_mib or 0
     for task in tasks:
-        if task.started and batch.workers == 1 and (record.peak_memory_mib or 0) > (task.peak_memory_mib or 0):
-            task.source, task.peak_memory_mib = "accounting", record.peak_memory_mib
+        if task.started and task.batch.workers == 1 and mib > (task.peak_memory_mib or 0):
+            task.source, task.peak_memory_mib = "accounting", mib
+            if task.memory:  # it came after the last sample
+                task.memory = [*task.memory, (task.memory[-1][0], mib)]
     if len(tasks) == 1:
         (task,) = tasks
         if task.cpu_seconds is None and record.cpu_seconds is not None:

@@ -11,7 +11,7 @@ from statistics import fmean, median
 
 from hpcsubmit.jobs.journal import Run
 from hpcsubmit.report.curves import Bound, Point, block, bound, peak, total
-from hpcsubmit.report.measurements import Measurement, by_call, latest, measure
+from hpcsubmit.report.measurements import Measurement, by_call, by_job, latest, measure
 
 
 @dataclass
@@ -91,7 +91,8 @@ class Summary:
 
     @cached_property
     def asked(self) -> list[Point]:
-        return total(block(*span, task.asked.memory_mib or 0) for task, span in self.spans.items())
+        jobs = ((batch.job, [self.spans[task] for task in tasks]) for (batch, _), tasks in by_job(self.spans).items())
+        return total(block(min(spans)[0], max(end for _, end in spans), job.memory_mib or 0) for job, spans in jobs)
 
     @cached_property
     def unmeasured(self) -> int:

@@ -225,7 +225,7 @@ def test_playing_rounds_together_changes_little(plan, monkeypatch, allocation):
 def test_chunk_advice_is_what_submit_would_choose(plan, hpcsubmit, examples):
     site = ("--site", examples / "lab.toml")
     assert plan(FAN, "width=20", *site)["simulation"]["chunks"] == []
-    advice = plan(FAN, "width=600", *site, "--nodes", 2)["simulation"]["chunks"]
+    advice = plan(FAN, "width=600", *site)["simulation"]["chunks"]
     assert [(each["call"], each["workers"]) for each in advice] == [("flow.map", 8), ("flow.sort", 5)]
     Path("rows.csv").write_text("gib,cores,minutes\n" + "6,2,8\n" * 600)
     Path("job.wdl").write_text(f"version 1.0\n{TASK}")

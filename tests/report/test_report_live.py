@@ -27,6 +27,7 @@ def test_rows_in_a_chunk(hpcsubmit):
     result = hpcsubmit("report", "run", "--format", "json").json
     assert [(task["shard"], task["asked_memory_mib"]) for task in result["tasks"]] == [("1", 400), ("2", 400)]
     assert [task["peak_memory_mib"] for task in result["tasks"]] == pytest.approx([60, 130], abs=15)
+    assert result["peak_asked_memory_mib"] == 800
     assert result["peak_memory_mib"] <= sum(task["peak_memory_mib"] for task in result["tasks"]) + 0.01
 
 
