@@ -17,7 +17,7 @@ from hpcsubmit.model.source import Place
 from hpcsubmit.model.words import count
 from hpcsubmit.schedulers.client import Client
 from hpcsubmit.sites.catalog import plain_site
-from hpcsubmit.system.files import read_ends, shown
+from hpcsubmit.system.files import RUN_FILE, read_ends, shown
 from hpcsubmit.system.terminal import painter
 
 _RULES = {"memory": "out-of-memory", "time": "time-limit", "node": "node-failure", "cancelled": "cancelled"}
@@ -37,7 +37,7 @@ def diagnose(folder: Path) -> Verdict:
     if not folder.is_dir():
         raise InputError("is not a folder", Place(shown(folder)))
     jobs = list(jobs_in(folder))
-    if not jobs:
+    if not jobs and not (folder / RUN_FILE).exists():
         raise InputError("holds no job of hpcsubmit, Cromwell, Caper or miniwdl", Place(shown(folder)))
     suspects = [job for job in jobs if not job.succeeded]
     _ask_accounting(suspects)

@@ -100,6 +100,7 @@ def test_cancel_then_resume(hpcsubmit, testbed_site, scheduler):
     assert "0 tasks of 2 left" in hpcsubmit(*words, "--resume").err
     assert "cancelled 1 job or array" in hpcsubmit("cancel", "run").err
     until(lambda: state(hpcsubmit)["state"] == "cancelled")
+    assert hpcsubmit("diagnose", "run", "--format", "json").json["findings"] == []
     write("go", "")
     assert [row["outputs"]["t.square"] for row in hpcsubmit(*words, "--resume", "--wait").json] == [1, 4]
     assert ran() == [1, 2, 2]
