@@ -4,10 +4,13 @@ import json
 import os
 from collections.abc import Iterable, Mapping
 
+from hpcsubmit.engines.choice import ENGINES
 from hpcsubmit.jobs.job import Selection
 from hpcsubmit.jobs.single import only_job, render_job
 from hpcsubmit.lint.run import Lint
+from hpcsubmit.model.errors import InputError
 from hpcsubmit.model.finding import Finding
+from hpcsubmit.model.words import suggestion
 
 PathLike = str | os.PathLike[str]
 
@@ -22,6 +25,8 @@ def lint_paths(
 ) -> list[Finding]:
     """The findings of `hpcsubmit lint`. Raises HpcsubmitError where the command would exit with 2."""
     names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    if engine and engine not in ENGINES:
+        raise InputError(f"there is no engine `{engine}`", help=suggestion(engine, ENGINES))
     sites = [os.fspath(site)] if site else []
     lint = Lint(names, inputs=_text(inputs), sites=sites, engine=engine, engine_config=_text(engine_config))
     return lint.run().findings

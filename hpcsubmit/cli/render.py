@@ -8,7 +8,7 @@ import click
 from hpcsubmit.cli import options
 from hpcsubmit.jobs.job import Selection
 from hpcsubmit.jobs.single import first_shards, only_job, render_job
-from hpcsubmit.system.files import shown, write_atomically
+from hpcsubmit.system.files import make_folder, shown, write_atomically
 from hpcsubmit.system.terminal import say
 
 
@@ -37,7 +37,7 @@ def command(selection: Selection, output: Path | None, work: Path | None) -> Non
         if rendered.missing:
             say(f"{rendered.call}: this is a draft; it needs {', '.join(rendered.missing)}", "warning")
         if output:
-            output.mkdir(parents=True, exist_ok=True)
+            make_folder(output)
             write_atomically(path := output / f"{rendered.call}.sh", rendered.script, 0o111)
             print(shown(path))
         else:

@@ -33,7 +33,7 @@ class Outcome:
     """Of one file's workflow and tasks, with one set of inputs."""
 
     results: list[Result] = field(default_factory=list)
-    calls: set[str] = field(default_factory=set)
+    calls: set[tuple[str, str]] = field(default_factory=set)  # the file that each starts from, and its name
     reached: set[tuple[str, int]] = field(default_factory=set)  # the call statements that can run
     files: dict[str, Stamp] = field(default_factory=dict)
 
@@ -133,6 +133,6 @@ class Checker:
             return Outcome([unreadable(error, module.source.path)])
         for call in calls:
             outcome.results += self.job(Job(call, self.setup))
-            outcome.calls.add(call.name)
+            outcome.calls.add((module.location, call.name))
             outcome.reached.update(call.statements)
         return outcome

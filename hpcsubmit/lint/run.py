@@ -116,7 +116,7 @@ class _Project:
         self._load({file: named for file, named in files.items() if file not in self.excluded})
         self.wdl_files = len(self.modules) + len(self.unreadable)
         # What `check` has met, for the summary.
-        self.calls: set[str] = set()
+        self.calls: set[tuple[str, str]] = set()
         self.engine = ""
 
     def _load(self, files: dict[str, bool]) -> None:
@@ -183,7 +183,7 @@ class _Project:
     def _unused_overrides(self) -> Iterator[Result]:
         for entry in self.project.file.override if self.calls else ():
             for pattern in entry.call:
-                if pattern != "leader" and not any(matches(call, [pattern]) for call in self.calls):
+                if pattern != "leader" and not any(matches(call, [pattern]) for _, call in self.calls):
                     place = self.project.source.place_of("[[override]]", pattern)
                     message, help = f"`{pattern}` matches no call that was checked", "`hpcsubmit show` lists the names"
                     yield Finding("unused-override", "note", message, place, help)

@@ -106,7 +106,7 @@ class Overview:
             table(headings, rows, {"cpu", "asks: cpu", "memory", "time", "GPUs", "shards"}) if rows else "No call runs."
         ]
         if why:
-            parts += [_why(each[0]) for each in self.calls.values()]
+            parts += map(_why, variants)
         elif any("?" in row for row in rows):
             parts.append("? is not known yet; --why says what each one needs.")
         return "\n\n".join(parts)

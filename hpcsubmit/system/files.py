@@ -102,6 +102,13 @@ def write_atomically(path: Path, content: str | bytes, mode: int | None = None) 
         raise InputError(f"cannot be written: {reason(error)}", Place(shown(path))) from None
 
 
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot be made: {reason(error)}", Place(shown(path))) from None
+
+
 def expand(path: str) -> Path:
     """A path from a site file, expanded here as a job script would expand it on the node."""
     chosen = re.sub(r"\$\{(\w+):-([^}]*)\}", lambda match: os.environ.get(match[1]) or match[2], path)

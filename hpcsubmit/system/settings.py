@@ -1,5 +1,6 @@
 """TOML files read into pydantic models, with errors that name the line."""
 
+import datetime
 import re
 import tomllib
 import typing
@@ -72,7 +73,12 @@ def validate(model: type[M], data: dict[str, Any], source: Source) -> M:
     if error["type"] == "missing":
         raise InputError(f"`{'.'.join(keys)}` is missing", place)
     cause = error["msg"].removeprefix("Value error, ").replace("Input should", "should").replace("tuple", "list")
-    raise InputError(f"`{'.'.join(keys)}`: {cause}" if keys else cause, place)
+    help = ""
+    if error["type"] == "tuple_type" and isinstance(error["input"], dict) and len(path) == 1:
+        help = f"write [[{keys[0]}]], with two brackets"
+    elif isinstance(error["input"], datetime.time):
+        cause, help = "TOML reads this as a time of day", "put it in quotes"
+    raise InputError(f"`{'.'.join(keys)}`: {cause}" if keys else cause, place, help)
 
 
 def locate(source: Source, path: tuple[str | int, ...]) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """Values made to fit a declared type: leniently for expressions, strictly for users' inputs."""
 
 import json
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -93,7 +94,7 @@ def from_json(data: Any, kind: Type, structs: Structs, locate: Locate) -> Any:
         return locate(data, kind) if data else None
     if name == "Boolean" and str(data).strip().lower() in ("true", "false"):
         return str(data).strip().lower() == "true"
-    if name == "Float" and isinstance(data, float):
+    if name == "Float" and isinstance(data, float) and math.isfinite(data):
         return data
     if name in ("Int", "Float") and (number := as_number(data)) is not None:
         if name == "Float" or number.denominator == 1:

@@ -18,6 +18,17 @@ def _table(rows: list[Any], headed: bool = False, names: list[str] | None = None
     return [*heading, *(list(row.values()) if isinstance(row, dict) else row for row in rows)]
 
 
+def _rows(text: str, headed: bool = False, names: list[str] | None = None) -> list[Any]:
+    """The reverse of `_table`."""
+    rows = [line.split("\t") for line in text.split("\n") if line]
+    if headed and rows:
+        heading = rows.pop(0)
+        names = names or heading
+    if names and any(len(row) != len(names) for row in rows):
+        raise ValueError("a row and the heading differ in length")
+    return [Fields(zip(names, row, strict=True)) for row in rows] if names else rows
+
+
 # The rows of cells that each of these writes.
 _WRITERS: dict[str, Callable[..., list[list[Any]]]] = {
     "write_lines": lambda lines: [[line] for line in lines],
@@ -42,6 +53,8 @@ def call_library(name: str, arguments: list[Any], disk: Disk) -> Any:
     content = disk.read(arguments[0]) if name.startswith("read_") else ""
     if isinstance(content, Unknown):
         return content
+    if name == "read_tsv":  # miniwdl's would open the file itself
+        return _rows(content, *arguments[1:])
     return json.loads(content) if name == "read_json" else _call(name, arguments, content, disk)
 
 
