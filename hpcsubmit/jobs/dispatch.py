@@ -238,7 +238,7 @@ class Dispatcher:
         for task in lot.tasks:
             self._prepare(task)
         manifest, script = run.manifest_of(name), run.folder / "jobs" / f"{name}.sh"
-        lines = (" ".join(map(quote, [run.folder / task.key, *task.binds])) + "\n" for task in lot.tasks)
+        lines = (" ".join(map(quote, [f"{run.folder}/{task.key}", *task.binds])) + "\n" for task in lot.tasks)
         manifest.parent.mkdir(exist_ok=True)  # it may have been deleted for its logs
         _write(manifest, "".join(lines))
         _write(script, lot.script(self.setup, name, manifest))
@@ -271,8 +271,9 @@ class Dispatcher:
             if folder.exists() and not aside.exists():
                 folder.rename(aside)
         folder.mkdir(parents=True, exist_ok=True)
-        _write(folder / "command", task.command)
+        _write(f"{folder}/command", task.command)
 
 
-def _write(path: Path, text: str) -> None:
-    path.write_bytes(text.encode(errors="surrogateescape"))
+def _write(path: Path | str, text: str) -> None:
+    with open(path, "wb") as file:
+        file.write(text.encode(errors="surrogateescape"))

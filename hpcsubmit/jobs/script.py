@@ -171,6 +171,7 @@ def _bindable(path: str) -> str:
 
 
 def _outermost(paths: set[str]) -> set[str]:
-    return {
-        path for path in paths if path != "/" and not any(str(parent) in paths for parent in Path(path).parents[:-1])
-    }
+    def is_inside_another(path: str) -> bool:
+        return any(path[: slash.start()] in paths for slash in re.finditer("/", path))
+
+    return {path for path in paths if path != "/" and not is_inside_another(path)}
