@@ -4,7 +4,7 @@ import click
 
 from hpcsubmit.lint.rules import reference, rules
 from hpcsubmit.model.errors import InputError
-from hpcsubmit.model.words import suggestion
+from hpcsubmit.model.words import nearest
 from hpcsubmit.system.terminal import table
 
 
@@ -17,7 +17,7 @@ from hpcsubmit.system.terminal import table
 )
 @click.option("--markdown", is_flag=True, hidden=True)
 def command(name: str | None, markdown: bool) -> None:
-    """Explain a lint rule, or list them all.
+    """Explain a lint rule or a cause that diagnose names, or list the rules.
 
     \b
     Examples:
@@ -31,4 +31,15 @@ def command(name: str | None, markdown: bool) -> None:
     elif rule := rules().get(name):
         print(f"{rule.name}: {rule.summary}\n\n{rule.explanation}")
     else:
-        raise InputError(f"there is no rule `{name}`", help=suggestion(name, rules()))
+        print(_cause(name))
+
+
+def _cause(name: str) -> str:
+    """One that only `diagnose` reports."""
+    from hpcsubmit.jobs.signatures import signatures
+
+    if known := dict.fromkeys((each.message, each.help) for each in signatures() if each.rule == name):
+        return "\n\n".join(f"{name}: {message}\nhelp: {help}" for message, help in known)
+    close = nearest(name, [*rules(), *(each.rule for each in signatures())])
+    help = f"did you mean `{close[0]}`?" if close else "`hpcsubmit explain` lists lint's rules."
+    raise InputError(f"there is no rule `{name}`", help=f"{help} The checks of preflight are in docs/preflight.md.")

@@ -142,7 +142,7 @@ class BackendTemplate:
         whole = number is not None and number.denominator == 1 and not isinstance(value, float)
         if key == "cpu" and not (whole and number and number > 0):
             raise ValueError(f"{refuses}: it takes only a positive whole number", "round it up with ceil()")
-        if kind.name == "String":
+        if kind.name == "String" and (key in ("container", "docker") or not isinstance(value, list)):
             return str(value) if isinstance(value, float) else as_text(value)
         if kind.name == "Boolean" and isinstance(value, bool):
             return value

@@ -1,6 +1,5 @@
 """Reading Cromwell's configuration files."""
 
-import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,8 @@ MAX_INCLUDE_DEPTH = 20
 
 
 def read_hocon(source: Source) -> dict[str, Any]:
+    import logging
+
     from pyhocon import ConfigFactory, ConfigParser
 
     logging.getLogger("pyhocon").setLevel(logging.ERROR)

@@ -46,3 +46,9 @@ def test_a_lock_file_shows_that_the_image_has_no_compiler(found):
     entry = 'image."docker://docker.io/example/contacts:1" = { source = "files", cuda = false, nvcc = false }'
     Path("hpcsubmit.lock").write_text(f"format = 1\n{entry}\n")
     assert found("faulty.wdl").keys() == {"container-mismatch", "gpu-image-without-cuda", "nvcc-missing"}
+
+
+@pytest.mark.parametrize(("image", "rules"), [("plain", {"gpu-image-without-cuda", "nvcc-missing"}), ("cuda", set())])
+def test_a_real_sif_settles_it(found, images, image, rules):
+    Path("hpcsubmit.toml").write_text(f'[[override]]\ncall = "call_loops"\ncontainer = "{images}/{image}.sif"\n')
+    assert found("faulty.wdl").keys() == rules

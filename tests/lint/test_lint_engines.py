@@ -4,6 +4,8 @@ import socket
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 WDL = """\
 version 1.0
@@ -212,3 +214,44 @@ def test_nothing_is_lost_once_hpcsubmit_writes_the_jobs(hpcsubmit, engine):
     report = hpcsubmit("lint", "--engine", name, "--engine-config", config, "--format", "json").json
     assert report["findings"] == []
     assert [gap["subject"] for gap in report["unchecked"]] == ["CUDA in docker://lab/a:1"]
+
+
+@pytest.mark.parametrize(
+    ("runtime", "says"), [("gpu: true", "Cromwell 92"), ('modules: ["a", "b"]', "declares it as String")]
+)
+def test_cromwell_can_refuse_a_task_before_hpcsubmit_is_asked(hpcsubmit, runtime, says):
+    Path("work.wdl").write_text(WDL % runtime)
+    hpcsubmit("engine", "cromwell", "-o", "ours.conf")
+    assert says in hpcsubmit("lint", "--engine", "cromwell", "--engine-config", "ours.conf", expect=1).out
+
+
+def test_capers_own_flags_and_queue_give_way_to_hpcsubmit_and_overrides_act(hpcsubmit):
+    Path("work.wdl").write_text(WDL % 'singularity: "docker://lab/a:0"')
+    queues = '[{ name = "all", max_time = "1d", nodes = [{ gpus = 2 }] }, { name = "small", nodes = [{ cpus = 1 }] }]'
+    Path("site.toml").write_text(f'scheduler = "slurm"\nqueue = {queues}')
+    Path("hpcsubmit.toml").write_text('site = "site.toml"\noverride = [{ call = "work", container = "lab/a:1" }]')
+    hpcsubmit("engine", "caper", "-o", "ours.conf")
+    conf = "backend=slurm\nbackend-file=ours.conf\nslurm-partition=small\nslurm-resource-param=--time=28-0\n"
+    Path("caper.conf").write_text(conf)
+    assert "Found nothing wrong" in hpcsubmit("lint", "--engine", "caper", "--engine-config", "caper.conf").out
+
+
+SOUND = {
+    "caper": 'backend=slurm\nslurm-partition=a\nslurm-resource-param=-c ${cpu} ${"--gres=gpu:" + gpu} -t ${time * 60}\n',
+    "cromwell": BACKEND % "sbatch -c ${cpu} --mem=$((${round(memory_gb)} / 2))G -t ${time_minutes} ${script}",
+    "miniwdl-slurm": '[task_runtime]\nmemory_max = 9G\ndefaults = {"gpuType": "a"}\n[slurm]\nextra_args = -t 5 -p a\n',
+}
+SLIPS = [*"\n \"'${}[]()=:#%\\0-.é", "", "${", ">>>", "null", "9" * 40, "1e999"]
+
+
+@pytest.mark.parametrize("engine", SOUND)
+@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.data())
+def test_a_damaged_file_gives_a_report(hpcsubmit, engine, data):
+    text = SOUND[engine]
+    for _ in range(2):
+        at = data.draw(st.sampled_from(range(len(text))))
+        text = text[:at] + data.draw(st.sampled_from(SLIPS)) + text[at + data.draw(st.integers(0, 3)) :]
+    Path("work.wdl").write_text(WDL % "memroy: 1")
+    Path("engine.conf").write_text(text)
+    assert "misspelt-key" in hpcsubmit("lint", "--engine", engine, "--engine-config", "engine.conf", expect=None).out

@@ -102,3 +102,7 @@ def test_explain_lists_the_rules_and_explains_each(hpcsubmit):
 
 def test_explain_suggests_the_nearest_rule(hpcsubmit):
     assert "did you mean `no-time`?" in hpcsubmit("explain", "notime", expect=2).err
+
+
+def test_explain_knows_the_causes_that_diagnose_names(hpcsubmit):
+    assert hpcsubmit("explain", "time-limit").out.startswith("time-limit: the job ran out of time\nhelp: ")

@@ -21,7 +21,8 @@ RESIDENT = {"sge": "`mem_free` or `h_rss`", "lsf": "`rusage[mem=...]`"}
 
 def check(subject: Subject) -> Results:
     job, site = subject.placed, subject.site
-    if not isinstance(job, Placement) or not job.gpus:
+    # Slurm has no such flag, and writing the directives to see that would cost a tenth of a second.
+    if not isinstance(job, Placement) or not job.gpus or (site.scheduler == "slurm" and not subject.submission):
         return
     if sent := subject.submission:
         limit, place = sent.flags.address_limit, sent.place("address_limit") or subject.place_of("gpus")

@@ -61,5 +61,5 @@ def check(subject: Subject) -> Results:
         else:
             message = f"the job is sent with {excess.asked} and no queue, and `{queue.name}` has {excess.allowed}"
         # An engine's one queue is one cause for all the calls that would fit another.
-        cause = f"{queue.name} {excess.setting}" if subject.engine and not left else ""
+        cause = (message if left else f"{queue.name} {excess.setting}") if subject.engine else ""
         yield (error if job.queue or left else warning)(message, place, help, related=limits, cause=cause)

@@ -1,12 +1,13 @@
 """The engine would send another amount than the task asks for.
 
 A warning; an error if the job gets fewer GPUs. The usual cause is a fixed flag in the engine's configuration. Whether
-an engine reads GB as 10^9 or as 2^30 bytes is no finding.
+an engine reads GB as 10^9 or as 2^30 bytes is no finding, and nor is Grid Engine's `m` of 10^6 bytes.
 """
 
 from hpcsubmit.lint.advice import NOUNS, amount, at
 from hpcsubmit.lint.rules import Results, error, warning
 from hpcsubmit.lint.subject import CallSubject, Subject
+from hpcsubmit.model.units import MIB
 
 NEEDS = "engine"
 
@@ -16,7 +17,8 @@ def _agrees(subject: CallSubject, setting: str, asked: object, sent: object) -> 
         return asked == sent
     # A share per core is rounded.
     slack = (subject.submission.flags.cpu or 1) if subject.submission else 1
-    return (subject.stated.least_memory_mib or asked) - slack <= sent <= asked + slack
+    least = min(subject.stated.least_memory_mib or asked, asked * 10**6 // MIB)
+    return least - slack <= sent <= asked + slack
 
 
 def check(subject: Subject) -> Results:

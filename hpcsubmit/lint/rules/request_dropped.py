@@ -1,23 +1,25 @@
 """The engine would send nothing for something that the task asks for.
 
-An error for a GPU, else a warning. Each engine reads its own spellings and ignores the rest in silence: Caper reads
-`gpu` and `time`, miniwdl-slurm reads `gpuCount` and `time_minutes`, and Cromwell reads what its backend declares. Under
-Caper, `--fix` adds `gpu: N` beside the task's own key; other engines refuse that.
+An error for a GPU, unless the count is unknown and so may be 0; else a warning. Each engine reads its own spellings and
+ignores the rest in silence: Caper reads `gpu` and `time`, miniwdl-slurm reads `gpuCount` and `time_minutes`, and
+Cromwell reads what its backend declares. Under Caper, `--fix` adds `gpu: N` beside the task's own key; other engines
+refuse that.
 """
 
 import json
 from copy import copy
 from typing import Any
 
-from hpcsubmit.engines.base import Engine
+from hpcsubmit.engines.base import Engine, Submission
+from hpcsubmit.lint.advice import NOUNS
 from hpcsubmit.lint.rules import Results, error, warning
 from hpcsubmit.lint.subject import CallSubject, Subject
 from hpcsubmit.model.finding import Edit, Unchecked
 from hpcsubmit.model.request import Attribute
+from hpcsubmit.model.source import Origin
 from hpcsubmit.model.units import ceil_div, exact_mib
 from hpcsubmit.request.keys import KEYS
 from hpcsubmit.wdl.calls import Call
-from hpcsubmit.wdl.values import HOLE
 
 NEEDS = "engine"
 
@@ -40,13 +42,11 @@ def _line_for(setting: str, key: str, value: Any) -> str:
     return f"{key}: {json.dumps(exact_mib(value) if setting == 'memory_mib' else value, ensure_ascii=False)}"
 
 
-def _would_send_gpus(subject: CallSubject, engine: Engine, key: str) -> bool:
-    """Whether the count under that key would come out as a request: `gpu: 1` does not, in Caper's flags for LSF."""
-    trial, gpus = copy(subject.call), subject.stated.gpus
-    assert gpus.origin
-    trial.from_inputs = {**trial.from_inputs, key: Attribute(gpus.value, gpus.origin)}
-    sent = engine.predict(trial).submission
-    return bool(sent and sent.flags.gpus == gpus.value)
+def _sent_with(subject: CallSubject, engine: Engine, key: str, value: object, origin: Origin) -> Submission | None:
+    """What the engine would send if the task had this value."""
+    trial = copy(subject.call)
+    trial.from_inputs = {**trial.from_inputs, key: Attribute(value, origin)}
+    return engine.predict(trial).submission
 
 
 def _caper_edit(subject: CallSubject) -> Edit | None:
@@ -72,23 +72,26 @@ def check(subject: Subject) -> Results:
     for setting, loss in LOSSES.items():
         stated, key = getattr(subject.stated, setting), engine.reads.get(setting)
         got = sent.image if setting == "container" else getattr(sent.flags, setting)
-        # One core is what a job gets anyway. A count that is not known may be 0; any other unknown is lost regardless.
+        # One core is what a job gets anyway.
         asked = stated.value != 1 if setting == "cpu" and stated.value else stated.value
-        if got or setting in sent.flags.unknown or not (asked or (stated.unknown and setting != "gpus")):
+        if got or setting in sent.flags.unknown or not (asked or stated.unknown):
             continue
-        message, help, edit = (
-            f"{engine.title} {loss}: its submit command does not use `{stated.key}`",
-            engine.adopt,
-            None,
-        )
+        message = f"{engine.title} {loss}: its submit command does not use `{stated.key}`"
+        help, edit, lost_gpu = engine.adopt, None, setting == "gpus" and asked
         if key and key != stated.key and not _has(subject.call, key):
             message = f"{engine.title} {loss}: it reads `{key}`, not `{stated.key}`"
-            if setting != "gpus" or _would_send_gpus(subject, engine, key):
+            # A bare count is no cure in every configuration: LSF refuses it.
+            trial = _sent_with(subject, engine, key, 7, stated.origin) if setting == "gpus" else None
+            if setting != "gpus" or (trial and trial.flags.gpus == 7):
                 help = f"add `{_line_for(setting, key, stated.value)}` to the task, or {engine.adopt}"
-                edit = _caper_edit(subject) if setting == "gpus" and engine.name == "caper" else None
-        elif key and (HOLE in "".join(sent.words) or any(each.kind != "duplicate" for each in sent.flags.problems)):
-            continue  # it is sent, beside something unknown or in a form that another rule reports
-        yield (error if setting == "gpus" else warning)(message, stated.origin.place, help, edit=edit, cause=message)
+                edit = _caper_edit(subject) if lost_gpu and engine.name == "caper" else None
+        elif key and setting != "container":
+            trial = _sent_with(subject, engine, key, "777 GB" if setting == "memory_mib" else 777, stated.origin)
+            if trial and trial.words != sent.words:
+                if not sent.flags.problems:
+                    yield Unchecked(NOUNS[setting], f"{engine.title} sends `{key}` in a flag that could not be read")
+                continue
+        yield (error if lost_gpu else warning)(message, stated.origin.place, help, edit=edit, cause=message)
 
 
 def _has(call: Call, key: str) -> bool:
