@@ -63,8 +63,8 @@ def validate(model: type[M], data: dict[str, Any], source: Source) -> M:
     try:
         return model.model_validate(data)
     except ValidationError as errors:
-        # A misspelt key also shows as a missing one, so it is the better thing to report.
-        error = min(errors.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        # A later format explains unknown keys, and a misspelt key explains a missing one.
+        error = min(errors.errors(), key=lambda e: (e["loc"] != ("format",), e["type"] != "extra_forbidden"))
     path = error["loc"]
     keys = [part for part in path if isinstance(part, str)]
     place = source.place(*locate(source, path))

@@ -49,11 +49,14 @@ def parse_json(source: Source, start: int = 0, end: int | None = None) -> dict[s
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         members: dict[str, Any] = {}
         for key, value in pairs:
-            if members.setdefault(key, value) != value and not key.startswith("#"):
+            if key in members and members[key] != value and not key.startswith("#"):
                 at = source.text.rfind(json.dumps(key), start, end)
                 raise InputError(f"`{key}` is given twice, with different values", source.place(at))
+            members[key] = value
         return members
 
+    if not source.text.strip():
+        raise InputError("is empty", Place(source.path), "for no values, write {}")
     try:
         data = json.loads(source.text[start:end], object_pairs_hook=unique)
     except json.JSONDecodeError as error:

@@ -1,0 +1,89 @@
+"""Inputs files and NAME=VALUE."""
+
+import json
+from pathlib import Path
+
+import pytest
+from wdl_texts import SIZED, cores, flow, job, task, value, wdl, write
+
+from hpcsubmit.wdl.values import as_json
+
+
+@pytest.mark.parametrize(
+    ("kind", "words", "expected"),
+    [
+        ("String", ["007"], "007"),
+        ("String", ["a=b"], "a=b"),
+        ("Int", ["12"], 12),
+        ("Float", ["1e-3"], 0.001),
+        ("Boolean", ["TRUE"], True),
+        ("Array[Int]", ["[1, 2]"], [1, 2]),
+        ("Array[String]", ["a", "b"], ["a", "b"]),
+        ("Int", ["1", "2"], 2),
+        ("Map[Int, String]", ['{"1": "a"}'], {"1": "a"}),
+        ("Pair[Int, Int]", ['{"Left": 1, "Right": 2}'], {"left": 1, "right": 2}),
+        ("Shape", ['{"cores": "4"}'], {"cores": 4, "note": None}),
+    ],
+)
+def test_text_is_read_by_the_type_of_its_input(kind, words, expected):
+    assert as_json(value("x", f"{kind} x", *(f"x={word}" for word in words)).value) == expected
+
+
+def test_the_command_line_beats_the_file_and_both_reach_into_calls():
+    file = wdl(SIZED, flow("call work as a  call work as b  call work as c { n = top }", "Int top = 9"))
+    inputs = write("in.json", json.dumps({"## note": "x", "flow.a.n": 2, "flow.b.n": 3, "flow.top": None}))
+    assert cores(file, "b.n=4", inputs=inputs) == [("a", 2, 1), ("b", 4, 1), ("c", 9, 1)]
+
+
+def test_a_relative_path_starts_here_unless_it_exists_only_beside_the_inputs_file(tmp_path):
+    write("both", ""), write("in/both", ""), write("in/beside", "")
+    inputs = write("in/in.json", '{"work.x": ["both", "beside", "neither", "~/own", "gs://bucket/a"]}')
+    local = [tmp_path / "both", tmp_path / "in/beside", tmp_path / "neither", Path.home() / "own"]
+    assert value("x", "Array[File] x", inputs=inputs).value == [*map(str, local), "gs://bucket/a"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_an_inputs_file_saved_on_windows_is_read(encoding):
+    Path("in.json").write_text('{\n"work.n": "3"\n}\n', encoding=encoding, newline="\r\n")
+    assert job(wdl(SIZED), inputs="in.json").request.cpu.value == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "messages"),
+    [
+        ('{\n"work.threads": 2,\n}', ["in.json:3:1: is not valid JSON", "no comma after the last item"]),
+        ("", ["in.json: is empty"]),
+        ("[]", ["should hold an object"]),
+        ('{\n"work.thread": 2}', ["in.json:2:1: there is no input `work.thread`", "did you mean `threads`?"]),
+        ('{"other.threads": 2}', ["there is no `other`"]),
+        ('{"work.threads": "many"}', ['input `work.threads`: "many" is not of type Int']),
+        ('{"work.threads": 1.5}', ["1.5 is not of type Int"]),
+        ('{"work.rate": NaN}', ["NaN is not of type Float"]),
+        ('{"work.threads": true}', ["true is not of type Int"]),
+        ('{"work.names": ["a", {}]}', ["item 2: {} is not of type String"]),
+        ('{"work.names": ["\\u0000"]}', ["holds a character that no shell or file name can"]),
+        ('{"work.shape": {"core": 1}}', ["Shape has no member `core`; did you mean `cores`?"]),
+        ('{"work.shape": {}}', ["cores: null is not of type Int"]),
+        ('{"work.threads": 1,\n"work.threads": 2}', ["in.json:2:1: `work.threads` is given twice"]),
+        ('{"wok.runtime.cpu": 1}', ["names no call of a task", "did you mean `work`?"]),
+        pytest.param('{"a": ' + "[" * 20000, ["too deep or too large"], id="deep"),
+    ],
+)
+def test_a_bad_inputs_file_gets_the_place_and_the_cause(hpcsubmit, text, messages):
+    file = wdl("struct Shape { Int cores }", task("", "Int threads  Float rate  Array[String] names  Shape shape"))
+    result = hpcsubmit("render", file, "-i", write("in.json", text), expect=2)
+    assert [message for message in messages if message in result.err] == messages
+    assert not result.out
+
+
+@pytest.mark.parametrize(
+    ("word", "message"),
+    [
+        ("n", "`n` is not NAME=VALUE"),
+        ("m=1", "there is no input `m`"),
+        ("n=", '"" is not of type Int'),
+        ("runtime.memroy=4G", "did you mean `memory`?"),
+    ],
+)
+def test_a_bad_assignment_is_refused(hpcsubmit, word, message):
+    assert message in hpcsubmit("render", wdl(SIZED), word, expect=2).err
