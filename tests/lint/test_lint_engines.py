@@ -237,7 +237,7 @@ def test_capers_own_flags_and_queue_give_way_to_hpcsubmit_and_overrides_act(hpcs
 
 
 SOUND = {
-    "caper": 'backend=slurm\nslurm-partition=a\nslurm-resource-param=-c ${cpu} ${"--gres=gpu:" + gpu} -t ${time * 60}\n',
+    "caper": 'backend=slurm\nsge-pe=a\nslurm-resource-param=-c ${cpu} ${"--gres=gpu:" + gpu} -t ${time * 60}\n',
     "cromwell": BACKEND % "sbatch -c ${cpu} --mem=$((${round(memory_gb)} / 2))G -t ${time_minutes} ${script}",
     "miniwdl-slurm": '[task_runtime]\nmemory_max = 9G\ndefaults = {"gpuType": "a"}\n[slurm]\nextra_args = -t 5 -p a\n',
 }
