@@ -45,8 +45,7 @@ _LONG_LIVED = frozenset({"monitor", "run", "status", "submit"})
 class _Commands(click.Group):
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         """As a process. The cycle collector would walk modules and syntax trees again and again, and once at exit."""
-        if not _LONG_LIVED.intersection(sys.argv[1:2]):
-            gc.set_threshold(1_000_000)
+        gc.set_threshold(50_000 if _LONG_LIVED.intersection(sys.argv[1:2]) else 1_000_000)
         atexit.register(gc.freeze)
         return super().__call__(*arguments, **options)
 

@@ -33,6 +33,6 @@ def command(selection: Selection, engine: str | None, engine_config: str | None,
         options.print_json({"calls": overview.data(why)})
     else:
         print(overview.text(why))
-    for error in overview.errors:
+    for error in overview.errors.values():
         complain(error)
     sys.exit(int(bool(overview.errors)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -32,6 +32,7 @@ class Source:
     def __init__(self, path: str, text: str = "") -> None:
         self.path = path
         self.text = text
+        self._spans: dict[str, list[tuple[int, int]]] = {}
 
     @cached_property
     def _line_starts(self) -> list[int]:
@@ -50,17 +51,20 @@ class Source:
         width = max(1, min(last if end is None else end, last) - start)
         return Place(self.path, line, start - first + 1, width, self.text[first:last])
 
-    def find(self, *words: str) -> tuple[int, int]:
-        """The span of the last of `words` that can be found, each after the one before and outside comments."""
-        span = (-1, -1)
+    def spans(self, word: str) -> list[tuple[int, int]]:
+        """Wherever the word stands, but for comment lines."""
+        if word not in self._spans:
+            matches = re.finditer(rf"(?<![\w-]){re.escape(word)}(?![\w-])", self.text)
+            self._spans[word] = [m.span() for m in matches if not self.place(m.start()).text.lstrip().startswith("#")]
+        return self._spans[word]
+
+    def find(self, *words: str, after: tuple[int, int] = (-1, -1)) -> tuple[int, int]:
+        """The span of the last of `words` that can be found, each after the one before."""
         for word in words:
-            pattern = re.compile(rf"(?<![\w-]){re.escape(word)}(?![\w-])")
-            for match in pattern.finditer(self.text, max(span[1], 0)):
-                before = self.text[self.text.rfind("\n", 0, match.start()) + 1 : match.start()]
-                if not before.lstrip().startswith("#"):
-                    span = match.span()
-                    break
-        return span
+            spans = self.spans(word)
+            index = bisect_left(spans, (after[1], 0))
+            after = spans[index] if index < len(spans) else after
+        return after
 
     def place_of(self, *words: str) -> Place:
         return self.place(*self.find(*words))

@@ -63,7 +63,7 @@ class Overview:
         analysis.warn_of_gaps()
         chosen = choose_engine(setup, engine_name, engine_config, Cache(selection.cache))
         self.notes = [f"{chosen.description}: {chosen.problem}".removesuffix(": ")] if chosen.description else []
-        self.errors: list[HpcsubmitError] = []
+        self.errors: dict[str, HpcsubmitError] = {}
         self.calls: dict[str, list[_Variant]] = {}
         for job in selection.jobs(analysis):
             prediction = chosen.engine.predict(job.call) if chosen.engine else None
@@ -78,8 +78,7 @@ class Overview:
         try:
             return job.placement.queue
         except HpcsubmitError as error:
-            if all(str(error) != str(other) for other in self.errors):
-                self.errors.append(error)
+            self.errors.setdefault(str(error), error)
             return None
 
     def data(self, why: bool) -> list[dict[str, Any]]:

@@ -86,11 +86,15 @@ def reason(error: Exception) -> str:
 
 
 def write_atomically(path: Path, content: str | bytes, mode: int | None = None) -> None:
-    """Replace the file that `path` leads to, keeping its permissions."""
+    """Replace the file that `path` leads to, keeping its permissions. A pipe or a device is only written to."""
     target = Path(os.path.realpath(path))
+    data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
     draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
     try:
-        draft.write_bytes(content.encode(errors="surrogateescape") if isinstance(content, str) else content)
+        if path.exists() and not path.is_file():
+            path.write_bytes(data)
+            return
+        draft.write_bytes(data)
         if mode is not None:
             draft.chmod(draft.stat().st_mode | mode)
         elif target.exists():

@@ -83,13 +83,13 @@ def validate(model: type[M], data: dict[str, Any], source: Source) -> M:
 
 def locate(source: Source, path: tuple[str | int, ...]) -> tuple[int, int]:
     """The span of the key at a path such as ("queue", 2, "max_time"), or as near to it as can be found."""
-    words: list[str] = []
+    span, key = (-1, -1), ""
     for part in path:
         if isinstance(part, str):
-            words.append(part)
-        elif f"[[{words[-1]}]]" in source.text:
-            words[-1:] = [f"[[{words[-1]}]]"] * (part + 1)
-    return source.find(*words)
+            span, key = source.find(part, after=span), part
+        elif part < len(headings := source.spans(f"[[{key}]]")):
+            span = headings[part]
+    return span
 
 
 def _keys_at(model: type[BaseModel], keys: list[str]) -> list[str]:

@@ -48,7 +48,7 @@ def coerce(value: Value, kind: Type, structs: Structs, locate: Locate) -> Value:
     return value if data is value.data else Value(data, value.origin, value.free)
 
 
-def _record(record: Record, kind: Type, structs: Structs, locate: Locate) -> Record:
+def _record(record: Record, kind: Type, structs: Structs, locate: Locate) -> Record | Unknown:
     def member(key: Any, of: Type) -> Value:
         return coerce(record.at(key), of, structs, locate) if key in record.keys else NULL
 
@@ -58,7 +58,9 @@ def _record(record: Record, kind: Type, structs: Structs, locate: Locate) -> Rec
         return record
     if kind.name == "Pair":
         return Record("pair", ("left", "right"), lambda key: member(key, kind.parameters[key == "right"]))
-    keys = {coerce(Value(key), kind.parameters[0], structs, locate).data: key for key in record.keys}
+    keys = {coerce(Value(key), Type(kind.parameters[0].name), structs, locate).data: key for key in record.keys}
+    if unknown := next((key for key in keys if isinstance(key, Unknown)), None):
+        return unknown
     return Record("map", keys, lambda key: member(keys[key], kind.parameters[1]))
 
 

@@ -117,6 +117,8 @@ def _map(entries: Arguments, scope: Scope) -> Value:
         key = evaluate(key_expression, scope)
         if isinstance(key.data, Unknown):
             return Value(blurred(key.data))
+        if isinstance(key.data, Items | Record):
+            return failure("the key of a map is not a simple value")
         members[key.data], free = member, free or key.free
     return Value(Record("map", members, lambda key: bind(members[key], scope, "member", str(key))), None, free)
 

@@ -130,6 +130,7 @@ def test_an_unknown_value_has_its_reason(expression, reason):
         ("1 / 0", "by zero"),
         ("[1][3]", "no item 3 in an array of 1"),
         ('{"a": 1}["b"]', "no key 'b'"),
+        ("{[1]: 2}", "not a simple value"),
         ("nowhere", "`nowhere` is not defined"),
         ('"a" * 3', "wrong type"),
         ('sub("a", "(", "")', "bad pattern"),
