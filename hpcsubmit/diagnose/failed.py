@@ -93,7 +93,8 @@ def _ours(run: Run) -> Iterator[Evidence]:
         if asked.time_minutes:
             evidence.override["time-limit"] = (("time", format_minutes(2 * asked.time_minutes)),)
         if evidence.succeeded and (folder.parent / "error.json").exists() and run.info["kind"] == "workflow":
-            evidence = _of_miniwdl(folder.parent, attempt.batch.call)  # such as a missing output
+            later = _of_miniwdl(folder.parent, attempt.batch.call)
+            evidence = later if later.over else evidence
         yield evidence
     if run.info["kind"] == "workflow":  # a call that failed before it had a job
         starts = sorted(run.folder.glob("miniwdl/2*"), key=os.path.getctime)[-1:] or [run.folder]
@@ -124,12 +125,15 @@ def _of_cromwell(folder: Path) -> Evidence:
     name = call_name(str(folder.absolute()))
     names = ("stderr", "stderr.submit", "stdout", "stdout.submit", "stderr.background", "stderr.check")
     evidence = Evidence(name, execution, [execution / each for each in names], code, code == 0, code is not None)
-    if code:
-        # A task may accept other codes than 0, and only the engine's metadata says so.
-        done = next(filter(None, map(_call_states, folder.absolute().parents)), {}).get(
-            _call_key(str(folder.absolute()))
-        )
-        evidence.succeeded, evidence.may_accept = done == "Done", done is None
+    # A task may accept other codes than 0, or fail with 0, and only the engine's metadata says so.
+    known = next(filter(None, map(_metadata, folder.absolute().parents)), {})
+    status, failure = known.get(_call_key(str(folder.absolute())), ("", ""))
+    evidence.may_accept = bool(code) and not status
+    if code is not None and status in ("Done", "Failed"):
+        evidence.succeeded = status == "Done"
+        if code == 0 and failure:
+            evidence.cause, evidence.detail = "output" if "output" in failure else "", failure
+            return evidence
     if (folder / FOLDER / RUN_FILE).exists():
         for ours in _ours(Run.load(folder / FOLDER)):
             ours.logs[:0], ours.folder = evidence.logs, execution
@@ -148,17 +152,36 @@ def _of_cromwell(folder: Path) -> Evidence:
 
 
 @cache
-def _call_states(folder: Path) -> dict[str, str]:
-    """From the metadata.json that Caper leaves in a workflow's folder, and Cromwell does with -m."""
-    states = {}
+def _metadata(folder: Path) -> dict[str, tuple[str, str]]:
+    """The status and failure of each call, and under "" of the workflow.
 
-    def note(entry: dict[str, Any]) -> None:
+    They are from the metadata.json that Caper leaves in a workflow's folder, and Cromwell does with -m.
+    """
+    known = {}
+
+    def digest(entry: dict[str, Any]) -> str:
+        """Inner objects come first, and each leaves only its innermost message."""
+        inner = entry.get("failures") or entry.get("causedBy")
+        message = str(inner[0] if inner and isinstance(inner, list) else entry.get("message", ""))
         if isinstance(entry.get("callRoot"), str) and "executionStatus" in entry:
-            states[_call_key(entry["callRoot"])] = entry["executionStatus"]
+            known[_call_key(entry["callRoot"])] = entry["executionStatus"], message
+        elif "workflowName" in entry and "status" in entry:
+            known[""] = entry["status"], message
+        return message
 
     with suppress(InputError, ValueError, RecursionError):
-        json.loads(read_bytes(folder / "metadata.json"), object_hook=note)
-    return states
+        json.loads(read_bytes(folder / "metadata.json"), object_hook=digest)
+    return known
+
+
+def workflow_failure(top: Path) -> Evidence | None:
+    """What the engine says of a workflow that failed outside its jobs, as in an expression."""
+    status, failure = _metadata(top.absolute()).get("", ("", ""))
+    if status == "Failed":
+        return Evidence("workflow", top, [], detail=failure or "the workflow failed")
+    starts = sorted(top.glob("miniwdl/2*"), key=os.path.getctime)[-1:] or [top]
+    evidence = _of_miniwdl(starts[0], "workflow")
+    return evidence if (starts[0] / "workflow.log").exists() and evidence.over and evidence.detail else None
 
 
 def _call_key(path: str) -> str:
@@ -184,6 +207,7 @@ def _of_miniwdl(folder: Path, call: str = "") -> Evidence:
         evidence.over = error.get("error") != "Terminated"
         if evidence.exit_code is None:
             evidence.detail = str(error.get("message") or error.get("error") or "").removeprefix("hpcsubmit: ")
+            evidence.cause = "output" if error.get("error") == "OutputError" else ""
     if lines := re.findall(r"Slurm invocation: (.*)", read_ends(folder / "task.log", _HEAD)):
         _read_submission(evidence, lines[-1], "")
         job_id = re.match(r"\d+(?=;|\s)", "".join(read_ends(log, 200) for log in last("*singularity*.log.txt")))

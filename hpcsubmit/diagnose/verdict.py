@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from hpcsubmit.diagnose.failed import Evidence, jobs_in
+from hpcsubmit.diagnose.failed import Evidence, jobs_in, workflow_failure
 from hpcsubmit.jobs.signatures import Sighting, best_sighting, signature_in, signature_of
 from hpcsubmit.lint.output.text import describe
 from hpcsubmit.lint.run import finished
@@ -37,13 +37,16 @@ def diagnose(folder: Path) -> Verdict:
     if not folder.is_dir():
         raise InputError("is not a folder", Place(shown(folder)))
     jobs = list(jobs_in(folder))
-    if not jobs and not (folder / RUN_FILE).exists():
+    whole = workflow_failure(folder)
+    if not jobs and not whole and not (folder / RUN_FILE).exists():
         raise InputError("holds no job of hpcsubmit, Cromwell, Caper or miniwdl", Place(shown(folder)))
     suspects = [job for job in jobs if not job.succeeded]
     _ask_accounting(suspects)
     verdict = Verdict()
     verdict.add(result for job in suspects for result in _judged(job))
     failed = len(verdict.findings)
+    if whole and not failed:
+        verdict.add([_unknown(whole)])
     sizes = Counter(finding.cause for finding in verdict.findings)
     verdict.findings = [
         replace(finding, message=f"{finding.message} ({sizes[finding.cause]:,} jobs)")
@@ -79,7 +82,12 @@ def _ask_accounting(jobs: list[Evidence]) -> None:
 
 
 def _judged(job: Evidence) -> Iterator[Finding | Unchecked]:
-    seen = best_sighting(job.logs)
+    if job.cause == "output":  # the command ended well, so its logs only mislead
+        help = "make the command write it; without `set -euo pipefail`, a failed step may go unnoticed"
+        cause = re.sub(r"[0-9]+|/\S+", "", job.detail)
+        yield Finding("output-missing", "error", job.detail, Place(shown(job.folder)), help, (job.call,), cause=cause)
+        return
+    seen = best_sighting(job.logs, in_container=job.gpu_passed is not None)
     if not job.over and not (seen and (_FINAL.search(seen.place.text) or seen.signature.rule in _RULES.values())):
         reason = "it may be running, or the scheduler killed it"
         reason += f"; its log says: {seen.place.text.strip()}" if seen else ""

@@ -7,7 +7,7 @@ import os
 import re
 import resource
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +22,12 @@ if TYPE_CHECKING:
     from hpcsubmit.jobs.journal import Run
 
 SECTION = "hpcsubmit"
+
+# The script sets aside what a job that the scheduler requeued had left in its own folder, but not in miniwdl's.
+_ENTER = """\
+for aside in .interrupted.*; do :; done
+for left in ../work/*; do [[ ! -d $aside || $left == */_miniwdl_* || ! -e $left ]] || mv "$left" "$aside"; done
+cd ../work || exit"""
 
 _brokers: dict[Path, Broker] = {}
 _brokers_lock = threading.Lock()
@@ -60,14 +66,26 @@ class ClusterContainer(TaskContainer):
             os.rename(self.host_work_dir(), f"{self.host_work_dir()}.attempt-{self.try_counter}")
         super().reset(logger)
 
+    def add_paths(self, host_paths: Iterable[str]) -> None:
+        """A folder is given by its real path: `find`, `cp -r` and `tar` would take a link for the link alone."""
+        paths = list(host_paths)
+        super().add_paths(paths)
+        for path in paths:
+            if path.endswith("/") and path in self.input_path_map:
+                self.input_path_map_rev.pop(self.input_path_map[path], None)
+                self.input_path_map[path] = real = os.path.join(os.path.realpath(path), "")
+                self.input_path_map_rev[real] = path
+
     def host_path(self, container_path: str, inputs_only: bool = False) -> str | None:
         try:
             return super().host_path(container_path, inputs_only)
-        except OutputError:
-            # Inputs are links here, so an output may lead to one.
-            real = os.path.realpath(os.path.join(self.host_work_dir(), container_path))
-            if found := [path for path in self.input_path_map if os.path.realpath(path) == real]:
-                return found[0]
+        except (OutputError, Error.InputError):
+            # Inputs are links or the folders themselves here, so an output may lead to one.
+            real = Path(self.host_work_dir(), container_path).resolve()
+            for path in self.input_path_map:
+                if real.is_relative_to(source := Path(path).resolve()):
+                    found = str(Path(path, real.relative_to(source))) + "/" * container_path.endswith("/")
+                    return found if real.exists() else None
             raise
 
     def process_runtime(self, logger: logging.Logger, runtime_eval: dict[str, Value.Base]) -> None:
@@ -108,7 +126,7 @@ class ClusterContainer(TaskContainer):
         self._link_inputs()
         environment = Environment.of(self.request, command, run.setup)
         exports = [f"export {name}={quote(value)}" for name, value in self.runtime_values["env"].items()]
-        text = "\n".join(["cd ../work || exit", *exports, command.strip(), ""])
+        text = "\n".join([_ENTER, *exports, command.strip(), ""])
         binds = binds_for((path.rstrip("/") for path in self.input_path_map), folder) if environment.image else []
         task = Task(os.path.relpath(folder / "job", run.folder), self.call, self.request, environment, text, binds)
         with self.task_running_context():

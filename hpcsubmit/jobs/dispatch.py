@@ -14,7 +14,7 @@ from hpcsubmit.images.reference import is_path
 from hpcsubmit.images.store import cached_sif, pull
 from hpcsubmit.jobs import folder as work
 from hpcsubmit.jobs.journal import Ending, Run
-from hpcsubmit.jobs.packing import Packing, choose_chunk, scaled, with_more
+from hpcsubmit.jobs.packing import Packing, choose_chunk, scaled, shared_requests, with_more
 from hpcsubmit.jobs.script import Batch, Environment, render
 from hpcsubmit.jobs.tracker import Tracker
 from hpcsubmit.model.errors import HpcsubmitError
@@ -24,10 +24,11 @@ from hpcsubmit.model.units import ceil_div
 from hpcsubmit.model.words import count
 from hpcsubmit.schedulers.client import Client, SchedulerError
 from hpcsubmit.schedulers.directives import Array, job_name
+from hpcsubmit.sites.schema import Site
 from hpcsubmit.sites.setup import Setup
 
-# Submissions in a row that may go unanswered before the tasks are given up.
-MOST_TRIES = 6
+# Seconds of a silent scheduler after which tasks are given up, unless jobs of the run are in its queue.
+PATIENCE = 15 * 60
 LONGEST_PAUSE = 60
 
 
@@ -72,12 +73,10 @@ class Lot(NamedTuple):
 
 def lots_of(tasks: Sequence[Task], setup: Setup, packing: Packing, tell: Callable[[str], None]) -> Iterator[Lot]:
     """Tasks with equal requests go together, split at the site's array limit."""
-    groups: dict[tuple[str, Request, Environment], list[Task]] = {}
-    for task in tasks:
-        groups.setdefault((task.call, task.request, task.environment), []).append(task)
     site = setup.site
     most = site.max_array or Client(site).scheduler.max_array
-    for (call, request, _), group in groups.items():
+    for request, group in _groups(tasks, site, tell):
+        call = group[0].call
         chunk, reasons = choose_chunk(request, site, len(group), packing)
         if reasons:
             tell(f"{count(len(group), 'task')} of {call} go {chunk:,} to a job: {'; '.join(reasons)}")
@@ -85,6 +84,19 @@ def lots_of(tasks: Sequence[Task], setup: Setup, packing: Packing, tell: Callabl
         job = setup.place(scaled(request, chunk, workers, packing.measured_seconds), call)
         for start in range(0, len(group), most * chunk):
             yield Lot(group[start : start + most * chunk], setup.place(request, call), job, chunk, workers)
+
+
+def _groups(tasks: Sequence[Task], site: Site, tell: Callable[[str], None]) -> Iterator[tuple[Request, list[Task]]]:
+    kinds: dict[tuple[str, Environment], dict[Request, list[Task]]] = {}
+    for task in tasks:
+        kinds.setdefault((task.call, task.environment), {}).setdefault(task.request, []).append(task)
+    for (call, _), by_request in kinds.items():
+        shared = shared_requests(list(by_request), site)
+        if len(shared) < len(by_request):
+            many = f"{call} makes {len(by_request):,} different requests"
+            tell(f"{many}; those within an eighth of each other share the largest, which leaves {len(shared):,}")
+        for request, members in shared.items():
+            yield request, [task for member in members for task in by_request[member]]
 
 
 @dataclass
@@ -101,7 +113,7 @@ class Dispatcher:
         self.tracker = Tracker(self.run, self.client)
         self._finished: list[tuple[Task, Ending]] = []
         self._pulled: set[str] = set()
-        self._unanswered = 0
+        self._silent_since: float | None = None
         self._pause = self._last_submission = 0.0
 
     def add(self, tasks: Sequence[Task], packing: Packing | None = None) -> None:
@@ -125,11 +137,12 @@ class Dispatcher:
             if not error.transient:
                 raise
             self.tell(f"the scheduler did not answer, and will be asked again: {error.message}")
-            self._unanswered += self.busy
-            if self._unanswered >= MOST_TRIES and self.busy:
+            self._silent_since = self._silent_since or time.monotonic()
+            if time.monotonic() - self._silent_since > PATIENCE and not any(a.batch.id for a in self.run.open):
                 raise
-            self._pause = max(self._pause, 2.0**self._unanswered)
+            self._pause = min(LONGEST_PAUSE, max(1.0, self._pause) * 2)
         else:
+            self._silent_since = None
             quiet = events == (len(self.run.batches), len(self.run.open))
             self._pause = min(LONGEST_PAUSE, self._pause * 1.25) if quiet else self._pause / 2
         finished, self._finished = self._finished, []
@@ -259,7 +272,6 @@ class Dispatcher:
             self._finished += [(self.tasks.pop(key), ending) for key in keys]
             return
         run.record("submitted", name=name, id=job_id)
-        self._unanswered = 0
         self.tell(f"submitted {job_id}: {lot}")
         if run.cancelled:  # by another process, while this one was submitting
             self.client.cancel([job_id])

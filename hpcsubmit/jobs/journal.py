@@ -31,7 +31,7 @@ RUN_VARIABLE = "HPCSUBMIT_RUN"
 
 
 class Ending(NamedTuple):
-    """`cause` is ok, exit, memory, time, node, cancelled, refused, lost, or unstarted (the job ended before it)."""
+    """The causes are listed in docs/formats.md."""
 
     cause: str
     exit_code: int | None = None
@@ -41,6 +41,7 @@ class Ending(NamedTuple):
         words = {
             "ok": "done",
             "exit": f"exit {self.exit_code}",
+            "output": "its outputs cannot be read",
             "memory": "out of memory",
             "time": "out of time",
             "node": "lost its node",

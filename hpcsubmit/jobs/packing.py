@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from hpcsubmit.model.errors import HpcsubmitError
@@ -19,6 +19,9 @@ TARGET_SECONDS = 30 * 60
 FEWEST_JOBS = 16
 # With no idea of a task's time, the work is cut into about this many jobs.
 BLIND_JOBS = 50
+# With more different requests than this, as when they come from size(), similar ones are made equal.
+MOST_REQUESTS = 20
+_AMOUNTS = ("memory_mib", "time_minutes", "disk_mib")
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,28 @@ def _fits(request: Request, site: Site) -> bool:
     except PlacementError:
         return False
     return True
+
+
+def shared_requests(requests: Sequence[Request], site: Site) -> dict[Request, list[Request]]:
+    """What to ask for, and for which of the requests. Each gets at most an eighth more of anything than it states."""
+    if len(requests) <= MOST_REQUESTS:
+        return {request: [request] for request in requests}
+    alike: dict[Request, list[Request]] = {}
+    for request in requests:
+        rough = {name: _leading_bits(getattr(request, name).value) for name in _AMOUNTS}
+        alike.setdefault(replace(_with(request, **rough), least_memory_mib=None), []).append(request)
+    shared: dict[Request, list[Request]] = {}
+    for members in alike.values():
+        most = {name: max(getattr(each, name).value or 0 for each in members) or None for name in _AMOUNTS}
+        least = max(each.least_memory_mib or each.memory_mib.value or 0 for each in members) or None
+        common = replace(_with(members[0], **most), least_memory_mib=least)
+        shared |= {common: members} if _fits(common, site) else {each: [each] for each in members}
+    return shared
+
+
+def _leading_bits(amount: int | None) -> int | None:
+    shift = max(0, (amount or 0).bit_length() - 4)
+    return amount and amount >> shift << shift
 
 
 def _largest(low: int, high: int, fits: Callable[[int], bool]) -> int:

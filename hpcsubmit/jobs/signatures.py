@@ -22,6 +22,7 @@ class Signature(NamedTuple):
     help: str
     also: str = ""
     unless: str = ""
+    container: bool = False
     gpu: bool = False  # it may only mean that no GPU was asked for, or passed in
 
 
@@ -43,9 +44,9 @@ def signature_in(text: str) -> Signature | None:
     return next((signature for signature in signatures() if _find(signature, text.lower().encode())), None)
 
 
-def best_sighting(logs: Iterable[Path]) -> Sighting | None:
+def best_sighting(logs: Iterable[Path], in_container: bool = False) -> Sighting | None:
     """The most specific signature in any of the logs, at its first line."""
-    best, candidates = None, signatures()
+    best, candidates = None, [signature for signature in signatures() if in_container or not signature.container]
     for log in logs:
         for first_line, block in _blocks(log):
             lower = block.lower()
@@ -63,7 +64,7 @@ def _find(signature: Signature, block: bytes) -> tuple[int, int] | None:
             if (at := block.find(fragment, at + 1)) < 0:
                 break
             line = _line_around(block, at)[1].decode(errors="replace")
-            if re.search(signature.also, line) and not (signature.unless and signature.unless in line):
+            if re.search(signature.also, line) and not (signature.unless and re.search(signature.unless, line)):
                 return at, len(fragment)
     return None
 

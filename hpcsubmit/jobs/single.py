@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from hpcsubmit.jobs.folder import WRITTEN
 from hpcsubmit.jobs.job import Job, Selection
+from hpcsubmit.jobs.originals import sparing_inputs
 from hpcsubmit.jobs.script import Environment, Single, binds_for, departures, render
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.model.request import RESOURCES
@@ -38,7 +39,8 @@ def render_job(job: Job, work_root: Path | None = None) -> Rendered:
     name = f"{job.name}-{digest(draft.text, paths)[:6]}"
     folder = Path(os.path.abspath(work_root or RUNS_FOLDER), name)
     command = call.command(folder / WRITTEN)
-    files = {"command": command.text} | {f"{WRITTEN}/{name}": text for name, text in command.written.items()}
+    files = {"command": sparing_inputs(command.text, paths, folder)}
+    files |= {f"{WRITTEN}/{name}": text for name, text in command.written.items()}
     environment = Environment.of(job.request, call.sketch, job.setup)
     binds = binds_for(paths, folder) if environment.image else []
     missing = missing_from(job, command)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.model.source import Place
-from hpcsubmit.system.files import RUN_FILE, RUNS_FOLDER, shown
+from hpcsubmit.schedulers.client import Client
+from hpcsubmit.system.files import RUN_FILE, RUNS_FOLDER, read_ends, shown
 
 LEADER_ID = "leader-id"
 RESULTS_FILE = "results.jsonl"
@@ -33,3 +34,13 @@ def latest_folder(name: str) -> Path:
     if not found:
         raise InputError(f"there is no run of {name} in {RUNS_FOLDER} to resume", help="name its folder with --dir")
     return found[-1]
+
+
+def leader_id(folder: Path) -> str:
+    """Of the job that `run --leader` last submitted for this folder; empty if there is none."""
+    return read_ends(folder / LEADER_ID, 200).strip()
+
+
+def leader_state(job_id: str, client: Client) -> str | None:
+    """None once it has left the queue."""
+    return next((job.state for job in client.queue([job_id]) if job.id == job_id), None)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Sequence
 
 from hpcsubmit.engines.attributes import plain_layer
@@ -51,7 +52,7 @@ def submit_leader(run: Run, setup: Setup, arguments: Sequence[str]) -> str:
     script = render(setup, placement, Environment(), Single(run.folder / "leader", files, ()), "leader", "jobs/leader")
     with run.driving():
         write_atomically(run.folder / "leader.sh", script)
-        run.describe(outcome=None)
+        run.describe(outcome=None, started=time.time())
     job_id = Client(setup.site).submit(run.folder / "leader.sh", run.submit_folder())
     write_atomically(run.folder / LEADER_ID, job_id + "\n")
     return f"submitted the leader as {job_id} ({placement})"

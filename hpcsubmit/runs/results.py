@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterable
 from contextlib import chdir
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 
 from hpcsubmit.jobs import folder as work
 from hpcsubmit.jobs.job import Selection
-from hpcsubmit.jobs.journal import Run
+from hpcsubmit.jobs.journal import Ending, Run
 from hpcsubmit.jobs.tracker import state_of
 from hpcsubmit.model.errors import HpcsubmitError, InputError
 from hpcsubmit.model.source import Place
@@ -23,7 +24,7 @@ ROWS_FILE = "rows.jsonl"
 
 def gather(run: Run, rows: Rows) -> list[dict[str, Any]]:
     """In row order. They are written to the run's results file too."""
-    stored, results = read_lines(run.folder / ROWS_FILE), []
+    stored, results, lacking = read_lines(run.folder / ROWS_FILE), [], {}
     for number, (row, (_, call)) in enumerate(zip(stored, rows.calls(), strict=False), 1):
         folder = run.folder / row["task"]
         last = run.attempts[row["task"]][-1] if row["task"] in run.attempts else None
@@ -33,9 +34,12 @@ def gather(run: Run, rows: Rows) -> list[dict[str, Any]]:
             try:
                 outputs = call.outputs(folder, work.OWN_FILES, run.folder / WRITTEN_FOLDER)
             except HpcsubmitError as problem:
-                state, error = "failed", problem.message
+                lacking[row["task"]] = ending = Ending("output", ending.exit_code if ending else None, problem.message)
+                state, error = "failed", str(ending)
         result = {"row": number, "inputs": row["inputs"], "folder": str(folder), "state": state}
         results.append(result | {"exit_code": ending and ending.exit_code, "error": error, "outputs": outputs})
+    if lacking:
+        run.record("ended", tasks=lacking)
     write_lines(run.folder / RESULTS_FILE, results)
     return results
 
@@ -43,6 +47,8 @@ def gather(run: Run, rows: Rows) -> list[dict[str, Any]]:
 def gather_later(run: Run) -> None:
     """For a run that nobody waited for. Outputs may depend on inputs, so the WDL and the sheet are read again."""
     source = run.info["source"]
+    if not os.path.isdir(source["cwd"]):
+        raise HpcsubmitError(f"they were submitted from {source['cwd']}, which is gone")
     with chdir(source["cwd"]):
         rows = Rows(Selection(**source["selection"] | {"online": False}), source["sheet"])
         now = [(each.inputs, each.digest) for each in rows.prepare(run.folder, None)]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from hpcsubmit.jobs.dispatch import Task
 from hpcsubmit.jobs.job import Job, Selection
+from hpcsubmit.jobs.originals import sparing_inputs
 from hpcsubmit.jobs.script import Environment, binds_for
 from hpcsubmit.jobs.single import missing_from, only_job
 from hpcsubmit.model.errors import HpcsubmitError, InputError
@@ -48,6 +49,11 @@ class Rows:
         self.call = analysis.only or (names[0] if len(names) == 1 else analysis.calls[0].name)
         if not analysis.only:
             self.analysis = Analysis(analysis.module, analysis.options, self.call)
+        calls = self.analysis.calls
+        if _is_scattered(calls) and calls[0].module is analysis.module:
+            # The rows take the place of the scatter.
+            self.call = calls[0].task.name
+            self.analysis = Analysis(analysis.module, analysis.options, self.call, alone=True)
         self.sheet = Sheet(self.sheet_path, self.analysis.binder.names()) if self.sheet_path else None
 
     def calls(self) -> Iterator[tuple[Row | None, Call]]:
@@ -55,8 +61,9 @@ class Rows:
             calls = self.analysis.calls_with(row.entries) if row else self.analysis.calls
             if not calls:
                 raise self._error(row, f"`{self.call}` does not run with these inputs")
-            if len(calls) > 1 or calls[0].shards != 1:
-                help = "use `hpcsubmit run` for the workflow, or submit the task with a sheet"
+            if _is_scattered(calls):
+                task = f"{calls[0].module.source.path} --call {calls[0].task.name}"
+                help = f"use `hpcsubmit run` for the workflow, or submit the task from its own file: {task}"
                 raise self._error(row, f"`{self.call}` is scattered", help)
             yield row, calls[0]
 
@@ -86,15 +93,21 @@ class Rows:
                 cause = "is not a local file" if is_remote(file.path) else "does not exist"
                 raise self._error(row, f"`{file.name}`: {file.path} {cause}")
         self.written |= command.written
-        environment = Environment.of(request, call.sketch, setup)
-        binds = binds_for([file.path for file in call.files], folder) if environment.image else []
+        environment, paths = Environment.of(request, call.sketch, setup), [file.path for file in call.files]
+        binds = binds_for(paths, folder) if environment.image else []
         left = (request.retries.value or 0) if retries is None else retries
-        task = Task(f"rows/{number}" if row else "task", call.name, request, environment, command.text, binds, left)
+        key = f"rows/{number}" if row else "task"
+        text = sparing_inputs(command.text, paths, Path(folder, key)) if paths else command.text
         inputs = {entry.name: entry.value for entry in row.entries} if row else {}
+        computed = digest(command.text.replace(str(folder), ""), environment.image)[:16]
         return Prepared(
-            task, row and row.line, inputs, digest(command.text.replace(str(folder), ""), environment.image)[:16]
+            Task(key, call.name, request, environment, text, binds, left), row and row.line, inputs, computed
         )
 
     def _error(self, row: Row | None, message: str, help: str = "") -> HpcsubmitError:
         place = self.sheet.place(row.line) if row and self.sheet else Place(self.analysis.module.source.path)
         return InputError(message, place, help)
+
+
+def _is_scattered(calls: list[Call]) -> bool:
+    return len(calls) > 1 or any(call.shards != 1 for call in calls)

@@ -1,5 +1,6 @@
 """`status` and `cancel`."""
 
+import json
 import os
 import signal
 import socket
@@ -10,8 +11,9 @@ from typing import Any
 
 from hpcsubmit.jobs.journal import Run
 from hpcsubmit.jobs.tracker import STATES, Tracker, state_of, tally, tally_text
+from hpcsubmit.model.errors import HpcsubmitError
 from hpcsubmit.model.words import count, printable
-from hpcsubmit.runs.folders import LEADER_ID, RESULTS_FILE
+from hpcsubmit.runs.folders import RESULTS_FILE, leader_id, leader_state
 from hpcsubmit.schedulers.client import Client, SchedulerError
 from hpcsubmit.system.files import read_ends, shown
 from hpcsubmit.system.terminal import table
@@ -23,7 +25,10 @@ class Status:
     def __init__(self, folder: Path) -> None:
         self.run = run = Run.load(folder)
         self.tracker = Tracker(run, Client(run.setup.site))
-        self.problem = self.tracker.glance()
+        silence = self.tracker.glance()
+        self.problems = [f"the scheduler could not be asked: {silence}"] if silence else []
+        self.results: Path | None = None
+        self._gather()
         self.counts = tally(run, run.info.get("tasks", 0))
         self.last = [attempts[-1] for attempts in run.attempts.values()]
         if run.info["kind"] == "workflow":
@@ -42,27 +47,36 @@ class Status:
         for name, outcome in (("outputs.json", "done"), ("error.json", "failed")):  # as plain miniwdl leaves them
             if (self.run.folder / name).exists():
                 return outcome
-        if self.run.cancelled:
-            return "cancelled"
-        if leader := _leader(self.run):
+        if leader := leader_id(self.run.folder):
             try:
-                return next((job.state for job in self.tracker.client.queue([leader]) if job.id == leader), "failed")
+                state = leader_state(leader, self.tracker.client)
             except SchedulerError:
                 return "unknown"
+            return state or ("cancelled" if self.run.cancelled else "failed")
+        if self.run.cancelled:
+            return "cancelled"
         if info.get("host") != socket.gethostname():
             return "unknown"
         return "running" if _driver(self.run) else "failed"
 
-    def gather_results(self) -> Path | None:
-        """The results file of a task's run, once its last job has ended. Raises HpcsubmitError if it cannot be made."""
-        if self.run.info["kind"] != "task" or self.run.open or self.counts["waiting"]:
-            return None
-        if not (path := self.run.folder / RESULTS_FILE).exists():
-            from hpcsubmit.runs.results import gather_later
+    def _gather(self) -> None:
+        """Once the last job has ended. A row that lacks an output has failed."""
+        run = self.run
+        if run.open or tally(run, run.info.get("tasks", 0))["waiting"] or "source" not in run.info:
+            return
+        path = run.folder / RESULTS_FILE
+        try:
+            # In a folder that was moved, the results name the old paths.
+            if f'"folder": {json.dumps(f"{run.folder}/")[:-1]}' not in read_ends(path, 1 << 20):
+                from hpcsubmit.runs.results import gather_later
 
-            with self.run.driving():
-                gather_later(self.run)
-        return path
+                with run.driving():
+                    gather_later(run)
+            self.results = path
+        except (HpcsubmitError, OSError) as error:
+            self.problems.append(
+                f"the outputs were not read: {error}; the same `submit` with --resume --wait reads them"
+            )
 
     @property
     def failed(self) -> bool:
@@ -98,13 +112,11 @@ class Status:
         lines += [printable(f"  {shown(self.run.folder_of(each))}: {each.ending}") for each in failures[:MOST_FAILURES]]
         if len(failures) > MOST_FAILURES:
             lines.append(f"  and {len(failures) - MOST_FAILURES:,} more")
+        if self.results:
+            lines.append(printable(f"The results are in {shown(self.results)}."))
         if failures:
             lines.append(printable(f"`hpcsubmit diagnose {shown(self.run.folder)}` says why."))
         return "\n".join(lines)
-
-
-def _leader(run: Run) -> str:
-    return read_ends(run.folder / LEADER_ID, 200).strip()
 
 
 def _driver(run: Run) -> int | None:
@@ -125,7 +137,7 @@ def cancel(folder: Path) -> str:
     tracker = Tracker(run, Client(run.setup.site))
     tracker.glance()
     cancelled = tracker.cancel()
-    if (leader := _leader(run)) and not run.info.get("outcome"):
+    if (leader := leader_id(run.folder)) and not run.info.get("outcome"):
         tracker.client.cancel([leader])
         cancelled += 1
     elif pid := _driver(run):

@@ -24,8 +24,9 @@ from hpcsubmit.jobs.tracker import state_of, tally_text
 from hpcsubmit.model.errors import HpcsubmitError, InputError
 from hpcsubmit.model.source import Place
 from hpcsubmit.model.words import listing
-from hpcsubmit.runs.folders import LEADER_ID, new_folder
+from hpcsubmit.runs.folders import LEADER_ID, leader_id, leader_state, new_folder
 from hpcsubmit.runs.gate import lint_first, need_scheduler
+from hpcsubmit.schedulers.client import Client
 from hpcsubmit.system.cache import cache_home, digest
 from hpcsubmit.system.files import RUN_FILE, read_ends, read_source, shown, write_atomically
 from hpcsubmit.system.terminal import progress, say
@@ -65,6 +66,10 @@ class WorkflowRun:
         if (run.info["kind"], run.info["name"]) != ("workflow", root.name):
             message = f"is not a run of the workflow {root.name}"
             raise InputError(message, Place(shown(self.folder)), "choose another --dir")
+        leader = None if LEADER_VARIABLE in os.environ else leader_id(run.folder)
+        if leader and not run.info.get("outcome") and (state := leader_state(leader, Client(run.setup.site))):
+            message = f"has a leader already: job {leader} is {state}"
+            raise InputError(message, Place(shown(self.folder)), "wait for it, or stop it with `hpcsubmit cancel`")
         return run
 
     def _check_inputs(self) -> None:

@@ -55,7 +55,11 @@ def rules(findings):
         ("script: line 3: singularity: command not found", "no-container-runtime"),
         ("script: line 3: samtools: command not found", "command-not-found"),
         ("FATAL:   While making image from oci registry: toomanyrequests", "image-pull-failed"),
-        ('  File "/home/a/.local/lib/python3.8/site-packages/numpy/__init__.py", line 1', "host-packages-leak"),
+        ("/bin/sh: 1: samtools: not found", "command-not-found"),
+        ("/home/a/.bashrc: line 12: conda: command not found", "unknown-failure"),
+        ("UserWarning: device_type='cuda', but CUDA is not available. Disabling", "unknown-failure"),
+        ("WARNING: Could not find any nv files on this host!", "no-gpu"),
+        ("qsub: would exceed queue generic's per-user limit", "too-many-jobs"),
         ("OSError: AF_UNIX path too long", "tmpdir-too-long"),
         ("Could not reserve enough space for 8388608KB object heap", "heap-exceeds-memory"),
         ("fatal error: failed to reserve page summary memory", "out-of-memory"),
@@ -93,6 +97,32 @@ def test_the_specific_cause_beats_the_vague_one(found, flags, container, stderr,
     script = f"singularity exec {container} a.sif bash script\n"
     cromwell_job(stderr=stderr, script_submit=f"sbatch -p gpu {flags} script.caper\n", script_caper=script)
     assert rules(found()) == [rule]
+
+
+@pytest.mark.parametrize(
+    ("script", "rule"), [("singularity exec a.sif x", "host-packages-leak"), ("", "unknown-failure")]
+)
+def test_packages_leak_only_into_a_container(found, script, rule):
+    traceback = '  File "/home/a/miniconda3/lib/python3.8/site-packages/numpy/__init__.py", line 1'
+    cromwell_job(stderr=traceback, script_caper=script)
+    assert rules(found()) == [rule]
+
+
+@pytest.mark.parametrize(("status", "rule"), [("Failed", "output-missing"), ("Done", "unknown-failure")])
+def test_a_failure_that_only_the_metadata_shows(found, status, rule):
+    cromwell_job(rc=0)
+    failures = [{"message": "Workflow failed", "causedBy": [{"message": "Could not process output", "causedBy": []}]}]
+    call = {"callRoot": "/run/call-t", "executionStatus": status, "failures": failures * (status == "Failed")}
+    metadata = {"workflowName": "w", "status": "Failed", "failures": failures, "calls": {"w.t": [call]}}
+    write("run/metadata.json", json.dumps(metadata))
+    (finding,) = found()
+    assert (finding["rule"], finding["message"]) == (rule, "Could not process output")
+
+
+def test_a_workflow_that_failed_outside_its_jobs(found):
+    write("run/workflow.log", "")
+    write("run/error.json", '{"error": "EvalError", "message": "select_first() given empty array"}')
+    assert "select_first()" in found()[0]["message"]
 
 
 def test_a_job_that_succeeded_is_never_blamed(found):

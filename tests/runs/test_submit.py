@@ -1,6 +1,8 @@
 """`submit`, `status` and `cancel` on the real schedulers."""
 
+import gzip
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -122,8 +124,11 @@ def test_status_gathers_the_results_that_nobody_waited_for(hpcsubmit, monkeypatc
     hpcsubmit("submit", "t.wdl", "--each", sheet(2).name, *LOCAL)
     run = Path("run").absolute()
     monkeypatch.chdir(run)
-    until(lambda: "the results are in" in hpcsubmit("status", run).err)
+    until(lambda: "The results are in" in hpcsubmit("status", run).out)
     assert [row["outputs"] for row in lines("results.jsonl")] == [{"t.square": 1}, {"t.square": 4}]
+    run = run.rename(run.with_name("moved"))
+    hpcsubmit("status", run)
+    assert lines("results.jsonl")[0]["folder"] == f"{run}/rows/1"
     os.unlink("results.jsonl")
     write("../rows.csv", "n\n5\n6\n")
     assert "have changed since they were submitted" in hpcsubmit("status", run).err
@@ -170,9 +175,55 @@ def test_an_ordinary_failure_is_not_retried_and_accepted_codes_are_successes(hpc
     assert len(submissions("run")) == 1
 
 
-def test_a_missing_output_fails_its_row(hpcsubmit):
-    done = hpcsubmit("submit", wdl(task("true", outputs='File f = "absent"')), *LOCAL, "--wait", expect=1)
-    assert "output `f`" in done.err and not done.out
+def test_a_missing_output_fails_its_row_everywhere(hpcsubmit):
+    words = ("submit", wdl(task(f"cp {Path.cwd()}/source made || true", outputs='File f = "made"')), *LOCAL)
+    hpcsubmit(*words)
+    until(lambda: state(hpcsubmit)["state"] == "failed")
+    assert "error[output-missing]: output `f`" in hpcsubmit("diagnose", "run", expect=1).out
+    write("source", "")
+    assert hpcsubmit(*words, "--resume", "--wait").json == {"t.f": f"{Path.cwd()}/run/task/made"}
+
+
+def test_rows_take_the_place_of_a_scatter(hpcsubmit):
+    flow = "workflow w { input { Array[Int] all } scatter (n in all) { call t as each { input: n = n } } }"
+    file = wdl(flow, task("echo ~{n * n}", "", "Int n", SQUARE))
+    done = hpcsubmit("submit", file, "--call", "t", "--each", sheet(2), *LOCAL, "--wait")
+    assert [row["outputs"] for row in done.json] == [{"t.square": 1}, {"t.square": 4}]
+
+
+def test_many_similar_requests_share_arrays(hpcsubmit):
+    file = wdl(task("true", 'memory: "~{4096 + n} MiB"'))
+    done = hpcsubmit("submit", file, "--each", sheet(600), "--dry-run")
+    assert "600 different requests" in done.err
+    assert re.findall(r"--array=1-(\d+)", done.out) == ["511", "89"]
+    assert re.findall(r"--mem=(\d+)M", done.out) == ["4607", "4696"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "mv ~{f} in.gz; gunzip -c in.gz",
+        'file=\'~{f}\'\nmv "$file" "$file.tbi" .; gunzip -c a.txt.gz',
+        "gunzip ~{f}; cat ~{sub(f, '.gz$', '')}",
+        "gunzip -c ~{f}; rm -f ~{f} ~{f}.tbi",
+    ],
+)
+def test_a_command_does_not_destroy_the_users_inputs(hpcsubmit, command):
+    write("raw/a.txt.gz.tbi", "")
+    Path("raw/a.txt.gz").write_bytes(gzip.compress(b"reads\n"))
+    hpcsubmit("submit", wdl(task(f"set -e\n{command}", inputs="File f")), "f=raw/a.txt.gz", *LOCAL, "--wait")
+    assert Path("run/task/stdout").read_text() == "reads\n"
+    assert sorted(os.listdir("raw")) == ["a.txt.gz", "a.txt.gz.tbi"]
+
+
+def test_a_job_that_runs_again_skips_what_has_ended_and_restarts_the_rest_afresh(hpcsubmit):
+    """As after a requeue, which Slurm itself would hold back for two minutes."""
+    file = counting("echo line >>out")
+    hpcsubmit("submit", file, "--each", sheet(2), "--chunk", 2, *LOCAL, "--wait")
+    write("run/rows/2/rc", "143\n")
+    shell("bash", next(Path("run/jobs").glob("*.sh")))
+    assert ran() == [1, 2, 2]
+    assert [Path("run/rows/2", name).read_text() for name in ("out", "rc")] == ["line\n", "0\n"]
 
 
 def test_lint_errors_stop_it_unless_forced(hpcsubmit):

@@ -51,6 +51,18 @@ def test_a_queue_that_cannot_be_asked_is_no_proof_that_jobs_are_gone(hpcsubmit, 
     assert each_row_ran_once() and len(job_ids("run")) == 2
 
 
+@pytest.mark.parametrize("first_failure", [1, 2])
+def test_a_silent_controller_is_given_up_only_if_none_of_our_jobs_is_there(
+    hpcsubmit, words, monkeypatch, first_failure
+):
+    monkeypatch.setattr("hpcsubmit.jobs.dispatch.PATIENCE", -1)
+    wrap(monkeypatch, "sbatch", f"if ((call == {first_failure})); then {TIMED_OUT}; fi")
+    if first_failure == 1:
+        assert "error: sbatch" in hpcsubmit(*words, expect=1).err
+    hpcsubmit(*words, "--wait", *["--resume"] * (first_failure == 1))
+    assert each_row_ran_once()
+
+
 def test_a_refusal_is_shown_and_the_run_goes_on_once_it_is_mended(hpcsubmit, slurm):
     words = ("submit", wdl(task("true", 'queue: "absent"')), "--dir", "run")
     assert "nvalid partition" in hpcsubmit(*words, expect=1).err

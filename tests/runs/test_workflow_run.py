@@ -1,6 +1,7 @@
 """`run`, and the backend under plain miniwdl, on the real schedulers."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -110,6 +111,34 @@ def test_files_pass_through_folders_with_odd_names(testbed_site, images):
     assert not list(Path().rglob("pwned"))
 
 
+def test_a_directory_input_is_a_real_folder():
+    write("refs/a", "x")
+    command = "find '~{d}' -type f | wc -l; cp -r '~{d}' copy; touch copy/scratch"
+    made = 'Int files = read_int(stdout()) Directory same = d File inside = "~{d}/a"'
+    results = outputs(wdl(task(command, "", "Directory d", made), version="1.2"), "d=refs", *LOCAL)
+    assert results["t.files"] == 1 and Path(results["t.inside"]).read_text() == "x"
+    assert os.listdir("refs") == os.listdir(results["t.same"]) == ["a"]
+
+
+def test_a_requeued_call_starts_in_a_clean_folder():
+    outputs(wdl(task("echo line >>out")), *LOCAL)
+    (call,) = Path("run/miniwdl").glob("2*")
+    write(call / "job/rc", "143\n")
+    shell("bash", next(Path("run/jobs").glob("*.sh")))
+    assert (call / "work/out").read_text() == "line\n"
+
+
+def test_a_run_has_one_leader_at_a_time(hpcsubmit, slurm):
+    write("site.toml", 'scheduler = "slurm"\n[directives]\nextra = "--hold"')
+    words = ("run", sleepers(), "--leader", "--site", "site.toml", "--dir", "run")
+    for _ in range(2):
+        hpcsubmit(*words)
+        assert hpcsubmit("status", "run").out.startswith("w is queued")
+        assert "has a leader already" in hpcsubmit(*words, expect=2).err
+        hpcsubmit("cancel", "run")
+        assert hpcsubmit("status", "run", expect=1).out.startswith("w is cancelled")
+
+
 def test_with_no_container_runtime_it_runs_on_the_host_and_keeps_to_the_cap_on_jobs():
     write("site.toml", 'scheduler = "local"\nmax_jobs = 1\n[container]\nruntime = "none"')
     alone = task(f"mkdir {Path.cwd()}/alone || exit; sleep 0.3; rmdir {Path.cwd()}/alone", 'docker: "lab/tool:1"')
@@ -150,7 +179,7 @@ def test_a_request_that_fits_no_queue_fails_its_call_at_once(testbed_site):
     size = task("echo 9000", outputs="Int gib = read_int(stdout())", name="size")
     file = wdl("workflow w { call size call t { input: n = size.gib } }", size, task("true", 'memory: "~{n} GiB"'))
     _, said = finish("run", file, "--site", testbed_site("slurm"), "--dir", "run", expect=1)
-    assert "w.t: no queue fits: the job asks for 9000 GiB" in said.splitlines()[-2]
+    assert "the workflow failed: w.t: no queue fits: the job asks for 9000 GiB" in said
     assert len(submissions("run")) == 1
 
 

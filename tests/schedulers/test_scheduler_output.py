@@ -320,6 +320,20 @@ def test_discover_openlava():
     assert lines[-2:] == ['#BSUB -R "span[hosts=1] rusage[mem=512:ngpus=2]"', "#BSUB -M 524288"]
 
 
+@pytest.mark.parametrize(
+    ("name", "cap"), [("pbs", "max_queued = [u:PBS_GENERIC={}]"), ("torque", "max_user_queuable = {}")]
+)
+def test_discover_the_default_queues_cap_on_jobs(name, cap):
+    queues = (f"Queue: {q}\n    enabled = True\n    {cap.format(n)}\n\n" for q, n in (("work", 5), ("debug", 1)))
+    answers = {
+        "qstat -B": f"Server: s\n    default_queue = work\n    {cap.format(90)}\n",
+        "qstat -Q": "".join(queues),
+        "pbsnodes": "",
+    }
+    with answering(answers):
+        assert discover(name)["max_jobs"] == 5
+
+
 def test_discover_slurm_limits():
     answers = {
         "scontrol show config": "MaxArraySize            = 501\nMaxMemPerCPU            = 3968\n",

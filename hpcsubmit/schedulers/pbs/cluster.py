@@ -23,9 +23,9 @@ def describe(ask: Ask) -> dict[str, Any]:
         return [_shape(node, kind) for node in own]
 
     gpu = f'-l select=1:ngpus={{{{ gpus }}}}{{{{ ":{kind}=" ~ gpu_type if gpu_type }}}}'
-    generic = server.get("max_queued", "").partition("u:PBS_GENERIC=")[2]
+    caps = job_caps(server, queues, "max_queued", "queued_jobs_threshold")
     return {
-        "max_jobs": least(number(generic)),
+        "max_jobs": least(*(number(cap.partition("u:PBS_GENERIC=")[2]) for cap in caps)),
         "max_array": least(number(server.get("max_array_size"))),
         "directives": kind != "gpu_type" and {"gpu": gpu},
         "queue": open_queues(server, queues, shapes),
@@ -43,6 +43,11 @@ def listings(ask: Ask) -> tuple[Attributes, listing.Listing, list[Attributes]]:
     queues = listing.parse(answer(ask("qstat", "-Q", "-f")), "Queue: ")
     nodes = listing.parse(ask("pbsnodes", "-a").stdout, "", "pbsnodes")
     return next(iter(servers.values()), {}), queues, list(nodes.values())
+
+
+def job_caps(server: Attributes, queues: listing.Listing, *names: str) -> list[str]:
+    """The server's and the default queue's. A site file has one cap, and that of a debug queue would be too low."""
+    return [each.get(name, "") for each in (server, queues.get(server.get("default_queue", ""), {})) for name in names]
 
 
 def open_queues(

@@ -4,7 +4,7 @@ from typing import Any
 
 from hpcsubmit.model.gpus import models_in
 from hpcsubmit.schedulers.commands import Ask, mib, number
-from hpcsubmit.schedulers.pbs.cluster import Attributes, listings, open_queues
+from hpcsubmit.schedulers.pbs.cluster import Attributes, job_caps, listings, open_queues
 from hpcsubmit.schedulers.survey import Shape, least
 
 
@@ -16,7 +16,7 @@ def describe(ask: Ask) -> dict[str, Any]:
         return [_shape(node) for node in nodes if not needed or needed in node.get("properties", "").split(",")]
 
     return {
-        "max_jobs": least(number(server.get("max_user_queuable"))),
+        "max_jobs": least(*map(number, job_caps(server, queues, "max_user_queuable"))),
         "max_array": least(number(server.get("max_job_array_size"))),
         "queue": open_queues(server, queues, shapes),
     }
