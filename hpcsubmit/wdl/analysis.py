@@ -40,10 +40,10 @@ def unfold(module: Module, definition: Definition, given: Given, options: Option
 class Analysis:
     """The calls of a file's workflow, and those of its tasks that the workflow does not call.
 
-    With `choice`, only the call or the task of that name.
+    With `choice`, only the call or the task of that name. With `alone` too, that task of this file, uncalled.
     """
 
-    def __init__(self, module: Module, options: Options, choice: str | None = None) -> None:
+    def __init__(self, module: Module, options: Options, choice: str | None = None, *, alone: bool = False) -> None:
         self.module = module
         self.options = options
         document = module.document
@@ -53,7 +53,7 @@ class Analysis:
         self.roots[:0] = [self.workflow] if self.workflow else []
         self.only: str | None = None
         if choice:
-            self.only, root = self._choose(choice)
+            self.only, root = (choice, document.tasks[choice]) if alone else self._choose(choice)
             self.roots = [root]
         prefixes = [root.name for root in self.roots]
         self.binder = Binder(module, list(dict.fromkeys([self.only, *prefixes] if self.only else prefixes)))
