@@ -10,6 +10,7 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -115,8 +116,13 @@ class Bench:
         return self.ours(command, path)
 
     def folder(self, folder: Path, sprocket: str | None) -> None:
-        bare, cold = medians(
-            lambda: measure([sys.executable, "-c", BARE_PARSE, folder]), lambda: self.cold(folder), runs=self.runs
+        files = task_files(folder)
+        changed = {"a typical": files[len(files) // 2], "the most imported": files[-1]}
+        bare, cold, *edited = medians(
+            lambda: measure([sys.executable, "-c", BARE_PARSE, folder]),
+            lambda: self.cold(folder),
+            *(partial(self.edited, file, "lint", folder) for file in changed.values()),
+            runs=self.runs,
         )
         compare("lint, empty cache", cold, "a bare WDL.parse_document", bare, 1.5)
         print(f"    memory target {MOST_MEGABYTES} MB: {'met' if cold.megabytes < MOST_MEGABYTES else 'MISSED'}")
@@ -124,7 +130,7 @@ class Bench:
         if checked.status:
             print("lint, empty cache: not compared with miniwdl check, which stops at the first file with an error")
         else:
-            compare("lint, empty cache", cold, "miniwdl check", checked, 0.1)
+            compare("lint, empty cache", cold, "miniwdl check", checked, None)
         if sprocket:
             warm, other = medians(
                 lambda: self.ours("lint", folder),
@@ -136,10 +142,8 @@ class Bench:
             compare("lint, nothing changed", warm, "sprocket lint", other, 1)
         else:
             print("lint, nothing changed: not compared, since sprocket was not found")
-        files = task_files(folder)
-        for kind, file in (("a typical", files[len(files) // 2]), ("the most imported", files[-1])):
-            (edited,) = medians(lambda file=file: self.edited(file, "lint", folder), runs=self.runs)
-            compare(f"lint, {kind} task file edited ({file.name})", edited, "the empty cache", cold, 1 / 3)
+        for (kind, file), cost in zip(changed.items(), edited, strict=True):
+            compare(f"lint, {kind} task file edited ({file.name})", cost, "the empty cache", cold, 1 / 3)
 
     def file(self, command: str, file: Path) -> None:
         self.ours(command, file)

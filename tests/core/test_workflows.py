@@ -3,8 +3,10 @@
 import pytest
 from wdl_texts import SIZED, cores, flow, job, task, wdl, write
 
+from hpcsubmit.jobs.job import Selection
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.wdl import expansion
+from hpcsubmit.wdl.analysis import Analysis
 
 
 def test_with_no_inputs_file_every_call_that_inputs_could_reach_counts():
@@ -167,6 +169,12 @@ def test_names_that_miniwdl_refuses_are_read():
 def test_a_call_is_chosen_by_its_name_or_its_task(choice, expected):
     file = wdl(SIZED, task(name="once"), flow("call work as a  call work as b  call once as c"))
     assert job(file, call=choice).name == expected
+
+
+def test_a_called_task_can_be_analysed_alone():
+    called = Selection(str(wdl(SIZED, flow("scatter (n in [2, 3]) { call work { n } }")))).analyse()
+    (call,) = Analysis(called.module, called.options, "work", alone=True).calls
+    assert (call.name, call.attribute("cpu").value, call.shards) == ("work", 1, 1)
 
 
 def test_an_unknown_choice_suggests_the_nearest():
