@@ -1,5 +1,6 @@
 """One thread between miniwdl's many task threads and the scheduler, so that jobs go out as arrays and share a poll."""
 
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -32,7 +33,7 @@ class Broker:
             self._last_arrival = time.monotonic()
             self._first_arrival = self._first_arrival if self._arrived else self._last_arrival
             self._arrived.append((task, future))
-        while not terminating() and not self.dispatcher.run.cancelled:
+        while not terminating() and not self._abandoned:
             with suppress(TimeoutError):
                 return future.result(timeout=0.5)
         with self._working:
@@ -40,6 +41,12 @@ class Broker:
                 self._stopped = True
                 self.dispatcher.tracker.cancel()
         return None
+
+    @property
+    def _abandoned(self) -> bool:
+        """The run was cancelled, or the `hpcsubmit run` that started this miniwdl was killed."""
+        run = self.dispatcher.run
+        return run.cancelled or run.info["pid"] not in (os.getpid(), os.getppid())
 
     def _serve(self) -> None:
         next_poll = 0.0

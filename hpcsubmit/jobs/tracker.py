@@ -164,4 +164,4 @@ def tally(run: Run, expected: int = 0) -> Counter[str]:
 
 
 def tally_text(counts: Counter[str]) -> str:
-    return ", ".join(f"{counts[state]:,} {state}" for state in STATES if counts[state]) or "no jobs yet"
+    return ", ".join(f"{counts[state]:,} {state}" for state in STATES if counts[state]) or "no jobs"

@@ -16,7 +16,8 @@ from hpcsubmit.wdl.inputs import Entry, parse_json
 
 _DELIMITERS = "\t,;|"
 # The header is looked for in this many lines, since a title may stand above it.
-_HEADER_WITHIN = 20
+_HEADER_WITHIN = 50
+_QUALIFIED = re.compile(r"\w+(\.\w+)+")
 
 
 class Row(NamedTuple):
@@ -34,6 +35,7 @@ class Sheet:
         self._folder = Path(os.path.abspath(path)).parent
         self._inputs = inputs
         self.ignored: dict[str, None] = {}  # the columns that are no inputs
+        self.comments: set[int] = set()  # the lines below the header that were left out
         self._usable: dict[tuple[str, ...], list[str]] = {}
         self._by_folded = {_folded(name): name for name in inputs}
 
@@ -42,9 +44,9 @@ class Sheet:
 
     def rows(self) -> Iterator[Row]:
         text = self.source.text.lstrip()
-        if text.startswith("["):
+        if re.match(r'\[\s*[{\[\]"]', text):
             raise InputError("is a JSON array; write one object on each line", self.place(1))
-        if text.startswith("PK"):
+        if text.startswith("PK\x03\x04"):
             raise InputError("is a workbook; save it as CSV", Place(self.source.path))
         return self._json_rows() if text.startswith("{") else self._table_rows()
 
@@ -63,7 +65,9 @@ class Sheet:
         """Sheets have columns for people too. One that may be a misspelt input is kept, to be refused."""
         if columns not in self._usable:
             absent = [name for name in self._inputs if name not in columns]
-            used = [name for name in columns if name in self._inputs or "." in name or nearest(name, absent)]
+            used = [
+                name for name in columns if name in self._inputs or _QUALIFIED.fullmatch(name) or nearest(name, absent)
+            ]
             self._usable[columns] = used = used or list(columns)
             self.ignored |= dict.fromkeys(name for name in columns if name and name not in used)
         return self._usable[columns]
@@ -108,8 +112,10 @@ class Sheet:
             names.pop()
         used = self._used(tuple(names))
         for line, cells in self._records(delimiter):
-            is_comment = cells[0].startswith("#") and not any(cells[1:]) and len(names) > 1
-            if line <= header_line or is_comment:
+            if line <= header_line:
+                continue
+            if self.source.text.startswith("#", self.source.offset(line)):
+                self.comments.add(line)
                 continue
             if any(cell for name, cell in zip([*names, *[""] * len(cells)], cells, strict=False) if not name):
                 message = f"this row has a value outside the header's {len(names)} columns"

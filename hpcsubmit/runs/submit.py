@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from hpcsubmit.jobs import folder as work
 from hpcsubmit.jobs.dispatch import Dispatcher, Task, lots_of
@@ -21,7 +22,7 @@ from hpcsubmit.model.words import count, listing
 from hpcsubmit.runs.folders import RESULTS_FILE, latest_folder, new_folder
 from hpcsubmit.runs.gate import lint_first, need_scheduler
 from hpcsubmit.runs.results import ROWS_FILE, read_lines, write_lines
-from hpcsubmit.runs.rows import WRITTEN_FOLDER, Rows
+from hpcsubmit.runs.rows import WRITTEN_FOLDER, Prepared, Rows
 from hpcsubmit.system.files import RUN_FILE, shown, write_atomically
 from hpcsubmit.system.terminal import progress, say
 
@@ -38,6 +39,7 @@ class Submit:
 
     def prepare(self) -> None:
         """Everything that can be wrong is found here, before anything is written."""
+        self._outdated: dict[str, dict[str, str]] = {}  # the digest of what a row really ran, where that differs
         self.rows = rows = Rows(self.selection, self.sheet)
         if self.resume and not self.folder:
             self.folder = latest_folder(rows.call)
@@ -48,6 +50,8 @@ class Submit:
         self.prepared = rows.prepare(self.path, self.retries)
         if rows.sheet and rows.sheet.ignored:
             say(f"{rows.call} has no input for {listing(f'`{c}`' for c in rows.sheet.ignored)} in the sheet", "note")
+        if rows.sheet and (comments := sorted(rows.sheet.comments)):
+            say(f"lines of the sheet that start with # are left out: {listing(map(str, comments))}", "note")
         jobs = list(rows.samples.values())
         lint_first(jobs, rows.analysis.module, self.force)
         for note in dict.fromkeys(note for job in jobs for note in departures(job.setup, job.request, job.placement)):
@@ -106,15 +110,13 @@ class Submit:
     def _left_to_do(self, dispatcher: Dispatcher) -> list[Task]:
         """The rows that are neither done nor in the queue. One that was killed gets more."""
         run, left, durations = dispatcher.run, [], []
-        before, outdated = {row["task"]: row for row in read_lines(run.folder / ROWS_FILE)}, 0
-        for task, line, inputs, digest in self.prepared:
+        before = {row["task"]: row for row in read_lines(run.folder / ROWS_FILE)}
+        for prepared in self.prepared:
+            task = prepared.task
             last = run.attempts[task.key][-1] if task.key in run.attempts else None
             state = state_of(last) if last else "waiting"
-            if state in ("done", "running", "queued") and (row := before.get(task.key)):
-                outdated += row["digest"] != digest
-                if row["inputs"] != inputs and row["digest"] != digest and self.rows.sheet and line:
-                    help = "new rows go at the end of the sheet; to compute this one anew, use another --dir"
-                    raise InputError(f"this row is {state} with other values", self.rows.sheet.place(line), help)
+            if state in ("done", "running", "queued") and task.key in before:
+                self._note_change(prepared, before[task.key], state)
             if last and not last.ending:
                 dispatcher.tasks[task.key] = task
             elif state == "done":
@@ -126,21 +128,37 @@ class Submit:
                     if (getattr(task.request, setting).value or 0) <= (getattr(last.batch.asked, setting) or 0):
                         dispatcher.enlarge(task, last.batch.asked, last.ending)
                 left.append(task)
-        if outdated:
-            those = count(outdated, "task")
-            say(f"the command has changed for {those} done or queued, which will not run again", "warning")
+        if self._outdated:
+            those = f"{count(len(self._outdated), 'task')} done or queued"
+            say(f"the command has changed for {those}; they do not run again, and their files are as before", "warning")
         if durations and self.packing.measured_seconds is None:
             self.packing = replace(self.packing, measured_seconds=max(durations))
         if gone := run.attempts.keys() - {each.task.key for each in self.prepared}:
             raise InputError(f"has {count(len(gone), 'task')} that this sheet has not", Place(shown(run.folder)))
         return left
 
+    def _note_change(self, now: Prepared, before: dict[str, Any], state: str) -> None:
+        """A change to all rows is usually a cure for the failed ones. A change to one row makes it another."""
+        if (ran := before.get("ran", before["digest"])) == now.digest:
+            return
+        if not (self.rows.sheet and now.line):
+            help = "to compute it anew, use another --dir"
+            raise InputError(f"the task is {state} with another command", Place(shown(self.path)), help)
+        if before["inputs"] != now.inputs:
+            help = "new rows go at the end of the sheet; to compute this one anew, use another --dir"
+            raise InputError(f"this row is {state} with other values", self.rows.sheet.place(now.line), help)
+        self._outdated[now.task.key] = {"ran": ran}
+
     def _write_inputs(self, run: Run) -> None:
         for name, text in self.rows.written.items():
             (run.folder / WRITTEN_FOLDER).mkdir(exist_ok=True)
             if not (path := run.folder / WRITTEN_FOLDER / name).exists():
                 write_atomically(path, text)
-        rows = [{"task": p.task.key, "line": p.line, "inputs": p.inputs, "digest": p.digest} for p in self.prepared]
+        rows = [
+            {"task": p.task.key, "line": p.line, "inputs": p.inputs, "digest": p.digest}
+            | self._outdated.get(p.task.key, {})
+            for p in self.prepared
+        ]
         write_lines(run.folder / ROWS_FILE, rows)
         source = {"cwd": os.getcwd(), "sheet": self.sheet, "selection": asdict(self.selection)}
         run.describe(tasks=len(rows), setup=run.setup.snapshot(), source=source)

@@ -36,6 +36,7 @@ from hpcsubmit.wdl.values import as_json
 # Beside the run folders, which share it.
 CALL_CACHE = ".hpcsubmit-calls"
 LEADER_VARIABLE = "HPCSUBMIT_IS_LEADER"
+_RESULTS = "results.json"
 
 
 @dataclass
@@ -94,6 +95,7 @@ class WorkflowRun:
             run.setup = self.selection.setup
             run.describe(setup=run.setup.snapshot(), retries=self.retries, attributes=_attributes(self.jobs))
             run.adopt()
+            (run.folder / _RESULTS).unlink(missing_ok=True)
             try:
                 answer = self._miniwdl(run)
             except KeyboardInterrupt:
@@ -102,7 +104,7 @@ class WorkflowRun:
             finally:
                 self._clear_away(run, resume=False)
             if "outputs" in answer:
-                write_atomically(run.folder / "results.json", json.dumps(answer, indent=2) + "\n")
+                write_atomically(run.folder / _RESULTS, json.dumps(answer, indent=2) + "\n")
             run.describe(outcome="done" if "outputs" in answer else "failed")
         if "outputs" not in answer:
             raise _failure(answer, run)

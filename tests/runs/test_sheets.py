@@ -29,6 +29,8 @@ def read(data):
         '\ufeff"Sample Name", DEPTH ,,\n\n"é 1", 3,,\n,,,\n b ,4\n\n',
         "sep=;\nsample_name;depth\né 1;3\nb;4\n",
         "Batch 7\n\n#sample-name,depth\né 1,3\n# left out\nb,4\n",
+        "[Header]\nDate,today\n[Data]\nsample_name,depth,No. of reads\né 1,3,9\n#c,5,9\nb,4,9\n",
+        "PK_id,sample_name,depth\n1,é 1,3\n2,b,4\n",
         "depth|sample_name\n3|é 1\n4|b\n",
         "sample_name,depth\né 1,3\nb,4\n".encode("cp1252"),
         codecs.BOM_UTF16_LE + "sample_name\tdepth\r\né 1\t3\r\nb\t4\r\n".encode("utf-16-le"),

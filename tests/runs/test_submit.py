@@ -263,6 +263,16 @@ def test_a_run_folder_is_never_overwritten(hpcsubmit):
     assert ran() == [1, 2, 3]
 
 
+def test_resume_never_passes_an_old_result_off_as_a_new_one(hpcsubmit):
+    hpcsubmit("submit", counting(), "n=1", *LOCAL, "--wait")
+    assert "done with another command" in hpcsubmit("submit", "t.wdl", "n=2", *LOCAL, "--resume", expect=2).err
+    words = ("submit", "t.wdl", "--each", sheet(1), "--scheduler", "local", "--dir", "rows", "--wait", "--resume")
+    hpcsubmit(*words)
+    counting("echo mended >&2")
+    for _ in range(2):
+        assert "the command has changed for 1 task" in hpcsubmit(*words).err
+
+
 def test_missing_inputs_and_a_missing_scheduler_are_refused(hpcsubmit, monkeypatch):
     assert "t needs input t.n" in hpcsubmit("submit", counting(), *LOCAL, expect=2).err
     monkeypatch.setenv("PATH", "/nowhere")

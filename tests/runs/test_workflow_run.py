@@ -156,20 +156,20 @@ def test_a_memory_kill_is_retried_with_more(testbed_site):
     assert [each["asked"]["memory_mib"] for each in submissions("run")] == [256, 512]
 
 
-@pytest.mark.parametrize("how", ["interrupt", "cancel", "scancel"])
+@pytest.mark.parametrize("how", ["interrupt", "kill", "cancel", "scancel"])
 def test_stopping_leaves_nothing_in_the_queue(hpcsubmit, testbed_site, how):
     process = start("run", sleepers(), "--site", testbed_site("slurm"), "--dir", "run")
     until(lambda: len(list(Path("run").rglob(".started"))) == 2)
     assert hpcsubmit("status", "run").out.startswith("w is running")
-    if how == "interrupt":
-        process.send_signal(signal.SIGINT)
+    if how in ("interrupt", "kill"):
+        process.send_signal(signal.SIGINT if how == "interrupt" else signal.SIGKILL)
     elif how == "cancel":
         hpcsubmit("cancel", "run")
     else:
         array = len(job_ids("run")) == 1
         shell("scancel", job_ids("run")[0] + "_1" * array)
     said = process.communicate(timeout=90)[1]
-    assert process.returncode == (1 if how == "scancel" else 130), said
+    assert process.returncode == {"scancel": 1, "kill": -9}.get(how, 130), said
     assert ("error[cancelled]" in said) == (how == "scancel")
     until(lambda: not in_slurm_queue(job_ids("run")), 30)
     hpcsubmit("status", "run", expect=1)
