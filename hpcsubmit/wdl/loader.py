@@ -23,7 +23,7 @@ MAX_WDL_BYTES = 4 << 20
 MAX_IMPORT_DEPTH = 100
 MAX_CALLS = 100_000  # of one workflow, with those of its sub-workflows; a scatter's shards count once
 # Python frames. A chain of declarations takes about five for each link.
-RECURSION_LIMIT = 12_000
+sys.setrecursionlimit(max(sys.getrecursionlimit(), 12_000))
 
 
 class Gap(NamedTuple):
@@ -104,7 +104,6 @@ def is_url(uri: str) -> bool:
 
 class Loader:
     def __init__(self, cache: Cache, online: bool = False) -> None:
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
         self.cache = cache
         self.online = online
         self._modules: dict[str, Module | InputError] = {}
