@@ -201,11 +201,11 @@ class Run:
         return aside if attempt is not self.attempts[attempt.task][-1] or aside.exists() else self.folder / attempt.task
 
     def submit_folder(self) -> Path:
-        """Where jobs are submitted from. Schedulers expand `%j` and `$HOME` in its path when they open a job's log.
+        """Where jobs are submitted from. Schedulers expand `%j`, `$HOME` and the like in the path of a job's log.
 
         For a run with such a path, it is a plainly named folder whose `jobs` leads to the run's.
         """
-        if not re.search(r"[%$\\'\"`\n]", os.path.realpath(self.folder)):
+        if not re.search(r"[%$\\'\"`\n()&;|<>{}*?]", os.path.realpath(self.folder)):
             return self.folder
         plain = cache_home() / "runs" / digest(self.folder)
         plain.mkdir(parents=True, exist_ok=True)

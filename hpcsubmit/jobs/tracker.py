@@ -1,5 +1,6 @@
 """How a run's jobs are doing: one question to the scheduler, then a look at the files."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Iterable
@@ -37,6 +38,9 @@ class Tracker:
             else:
                 self.other_jobs += len(entry.indexes or (None,))
         self.live = set(listed)
+        # The last element that exists so far, of each array that may still be growing.
+        lazy = self.client.scheduler.lazy_arrays
+        frontier = dict(sorted((job_id, index) for job_id, index in listed if index and lazy))
         ended: dict[Attempt, Ending] = {}
         unclear: list[tuple[Attempt, int | None, bool]] = []
         for attempt in attempts:
@@ -51,6 +55,8 @@ class Tracker:
             elif job and _may_be_killed(attempt, code):  # that is known once the job is over
                 started = job.state == "running" and (batch.chunk == 1 or work.has_started(folder))
                 attempt.state, attempt.absent_since = "running" if started else "queued", None
+            elif (attempt.index or 0) > frontier.get(batch.id or "", math.inf) and not self._job_started(attempt):
+                attempt.state, attempt.absent_since = "queued", None
             else:
                 unclear.append((attempt, code, job is None))
         return ended | dict(self._explained(unclear, patient))
@@ -82,17 +88,16 @@ class Tracker:
             cause = record.outcome
         if code is None and self.run.cancelled:
             cause = "cancelled"
-        if code is None and cause != "cancelled" and not work.has_started(folder) and self._chunk_started(attempt):
+        if code is None and cause != "cancelled" and not work.has_started(folder) and self._job_started(attempt):
             return Ending("unstarted")
         if not batch.return_codes and code is not None and not cause:
             return Ending("ok", code)
         return Ending(cause or ("lost" if code is None else "exit"), code)
 
-    def _chunk_started(self, attempt: Attempt) -> bool:
-        batch = attempt.batch
-        return batch.chunk > 1 and work.has_started(
-            self.run.folder / batch.tasks[((attempt.index or 1) - 1) * batch.chunk]
-        )
+    def _job_started(self, attempt: Attempt) -> bool:
+        """Whether the first task of its job has been reached."""
+        first = self.run.folder / attempt.batch.tasks[((attempt.index or 1) - 1) * attempt.batch.chunk]
+        return work.has_started(first) or work.exit_code(first) is not None
 
     def unconfirmed(self) -> list[Submitted]:
         """Submissions whose answer was never recorded: the job may or may not exist."""

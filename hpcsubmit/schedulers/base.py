@@ -54,6 +54,7 @@ class Scheduler:
     # What the template's `log` block comes to, for a job and for an element of an array.
     job_log: str = "{log}.{id}.log"
     element_log: str = "{log}.{id}.{index}.log"
+    lazy_arrays: bool = False  # later elements are made, and listed, only as earlier ones start
     merges: tuple[Merge, ...] = ()
     syntax: Syntax = Syntax()  # noqa: RUF009
 

@@ -1,5 +1,6 @@
 """A real Slurm behind an `sbatch` that misbehaves. No job may be lost, and none doubled."""
 
+import os
 import signal
 from pathlib import Path
 
@@ -82,6 +83,18 @@ def test_only_one_process_drives_a_run_and_an_interrupt_leaves_its_jobs(hpcsubmi
     write("go", "")
     hpcsubmit(*words, "--resume")
     assert len(job_ids("run")) == 1
+
+
+def test_torques_elements_that_are_not_yet_made_are_queued(hpcsubmit, monkeypatch):
+    """Real Torque lists only the first 300 idle elements of an array. These stand-ins list the second of four."""
+    listing = "Job Id: 7[2].s\n    Job_Name = t-2\n    job_state = Q\n"
+    for program, output in {"qsub": "7[].s", "qstat": listing, "qdel": ""}.items():
+        write(f"bin/{program}", f"#!/bin/sh\necho '{output}'\n").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path.cwd()}/bin:{os.environ['PATH']}")
+    monkeypatch.setattr("hpcsubmit.jobs.tracker.GRACE", 0)
+    hpcsubmit("submit", wdl(task("true")), "--each", sheet(4), "--scheduler", "torque", "--dir", "run")
+    tasks = hpcsubmit("status", "run", "--format", "json", expect=1).json["tasks"]
+    assert [each["state"] for each in tasks] == ["failed", "queued", "queued", "queued"]
 
 
 def test_half_a_line_in_the_journal_is_passed_over(hpcsubmit):

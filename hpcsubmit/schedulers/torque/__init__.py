@@ -8,8 +8,8 @@ SCHEDULER = Scheduler(
     prefix="#PBS",
     index_variable="PBS_ARRAYID",
     job_id_variable="PBS_JOBID",
-    # Torque sets no limit of its own, but makes a whole job of each element at once.
     max_array=10000,
+    lazy_arrays=True,  # idle_slot_limit, which is 300 by default
     programs=("qsub", "qstat", "qdel", "qselect"),
     submit_hint="qsub {}",
     submit_folder_variable="PBS_O_WORKDIR",
