@@ -4,7 +4,6 @@ ShellCheck is off in both. They download imports by URL. To keep them offline, r
 """
 
 import argparse
-import os
 import re
 import shutil
 import sys
@@ -175,8 +174,6 @@ def main() -> None:
     parser.add_argument("--sprocket", default=shutil.which("sprocket"), help="default: the one on the PATH")
     parser.add_argument("--runs", type=int, default=3, help="each figure is the median of at least this many")
     options = parser.parse_args()
-    # An installed package is compiled, and a checkout should be too.
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     with tempfile.TemporaryDirectory() as name:
         bench = Bench(scratch := Path(name), options.runs)
         task = generate(scratch / "one", 0, 0) / "shared.wdl"

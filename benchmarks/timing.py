@@ -13,6 +13,9 @@ from typing import NamedTuple
 
 HPCSUBMIT = str(Path(sys.executable).with_name("hpcsubmit"))
 
+# An installed package is compiled, and a checkout should be too.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 
 class Cost(NamedTuple):
     wall: float  # seconds

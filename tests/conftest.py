@@ -18,6 +18,9 @@ from hpcsubmit.cli import main
 ROOT = Path(__file__).parent.parent
 TESTBED = Path(os.environ.get("HPCSUBMIT_TESTBED", "/var/tmp/hpcsubmit-testbed"))
 
+# Tests start hundreds of Python processes, which should not each compile the package.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 

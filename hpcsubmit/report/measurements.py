@@ -171,7 +171,9 @@ def _add_accounting(tasks: Sequence[Measurement], record: Record) -> None:
     """Accounting knows only whole jobs. Tasks that took turns in one are each given its peak."""
     mib = record.peak_memory_mib or 0
     for task in tasks:
-        if task.started and task.batch.workers == 1 and mib > (task.peak_memory_mib or 0):
+        # Accounting counts the monitor too, and shared pages twice, so it is a last resort.
+        wanted = task.peak_memory_mib is None or task.cause == "memory"
+        if wanted and task.started and task.batch.workers == 1 and mib > (task.peak_memory_mib or 0):
             task.source, task.peak_memory_mib = "accounting", mib
             if task.memory:  # it came after the last sample
                 task.memory = [*task.memory, (task.memory[-1][0], mib)]

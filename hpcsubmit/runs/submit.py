@@ -15,6 +15,7 @@ from hpcsubmit.jobs.job import Selection
 from hpcsubmit.jobs.journal import Run
 from hpcsubmit.jobs.packing import Packing
 from hpcsubmit.jobs.script import departures
+from hpcsubmit.jobs.signatures import signature_in
 from hpcsubmit.jobs.tracker import state_of, tally, tally_text
 from hpcsubmit.model.errors import HpcsubmitError, InputError
 from hpcsubmit.model.source import Place
@@ -178,4 +179,6 @@ class Submit:
                 time.sleep(dispatcher.pause)
                 finished = dispatcher.step()
         if refused and not wait:
-            raise HpcsubmitError(refused[0].detail, help="mend the request, then go on with --resume")
+            known = signature_in(refused[0].detail)
+            cure = known.help if known else "mend the request"
+            raise HpcsubmitError(refused[0].detail, help=f"{cure}; then go on with --resume")

@@ -167,7 +167,7 @@ def test_names_stay_text(hpcsubmit):
 def test_a_run_with_nothing_to_measure(hpcsubmit):
     assert "is not a run folder" in hpcsubmit("report", ".", expect=2).err
     run = Recording()
-    assert hpcsubmit("report", "run", "--html", "run.html").out == "flow: no jobs yet\n"
+    assert hpcsubmit("report", "run", "--html", "run.html").out == "flow: no jobs\n"
     for path in run.add("flow.cut", cause="refused").iterdir():
         path.unlink()
     assert "refused" in hpcsubmit("report", "run", "--html", "run.html").out
