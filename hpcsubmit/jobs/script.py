@@ -95,7 +95,7 @@ def render(
         "sif": f"{cache_folder(site)}/{sif_name(image)}" if image and not is_path(image) else None,
         "pull": [*pull_options(image), pull_name(image)] if image else (),
         # -P keeps the job's own folder off Python's path.
-        "monitor": [sys.executable, "-P", "-m", "hpcsubmit", "monitor"] if project.monitor else None,
+        "monitor": [sys.executable, "-P", "-m", "hpcsubmit.jobs.monitored"] if project.monitor else None,
     }
     return templates().get_template("job.sh.j2").render(context)
 

@@ -61,8 +61,13 @@ def test_a_second_run_keeps_the_first_and_passes_on_the_exit_code(hpcsubmit):
     assert len({(folder / "stdout").read_text() for folder in folders}) == 2
 
 
-def test_a_job_runs_where_the_monitor_cannot(hpcsubmit):
-    script = hpcsubmit("render", wdl(task("echo ran")), "--scheduler", "local").out
-    _, folder = run_script("local", re.sub(r"^monitor=\(\S+", "monitor=(/no/such/python", script, flags=re.M))
-    assert (folder / "stdout").read_text() == "ran\n"
-    assert not (folder / ".usage.jsonl").exists()
+@pytest.mark.parametrize("broken", ["python", "psutil", None])
+def test_a_job_runs_where_the_monitor_cannot(hpcsubmit, monkeypatch, broken):
+    script = hpcsubmit("render", wdl(task("yes ran | head -n 1")), "--scheduler", "local").out
+    if broken == "python":
+        script = re.sub(r"^monitor=\(\S+", "monitor=(/no/such/python", script, flags=re.M)
+    elif broken:
+        monkeypatch.setenv("PYTHONPATH", str(write("other/psutil.py", "raise ImportError").parent))
+    _, folder = run_script("local", script)
+    assert [(folder / name).read_text() for name in ("stdout", "stderr")] == ["ran\n", ""]
+    assert (folder / ".usage.jsonl").exists() == (not broken)

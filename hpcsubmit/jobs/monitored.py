@@ -1,0 +1,25 @@
+"""How job scripts start the monitor: `python -m hpcsubmit.jobs.monitored [LOG COMMAND...]`.
+
+It loads no command line, since a job may run many short tasks. With no arguments it only shows that it can be run.
+"""
+
+import os
+import sys
+
+
+def main(log: str, *argv: str) -> int:
+    try:
+        from pathlib import Path
+
+        from hpcsubmit.jobs.monitor import monitor_command
+    except Exception:  # psutil may have been built for another system than this node's
+        import signal
+
+        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored_by_python, signal.SIG_DFL)
+        os.execvp(argv[0], argv)
+    return monitor_command(argv, log=Path(log), adopt_orphans=True).exit_status
+
+
+if __name__ == "__main__" and sys.argv[1:]:
+    sys.exit(main(*sys.argv[1:]))
