@@ -8,20 +8,18 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
-from typing import Any
 
 from hpcsubmit import schedulers
+from hpcsubmit.diagnose.metadata import fate_of_call, fate_of_workflow
 from hpcsubmit.engines.hook import FOLDER, call_name
 from hpcsubmit.jobs import folder as work
 from hpcsubmit.jobs.journal import Run
 from hpcsubmit.jobs.tracker import Tracker
-from hpcsubmit.model.errors import InputError
 from hpcsubmit.model.units import exact_mib, format_minutes
 from hpcsubmit.request.commands import invocations
 from hpcsubmit.schedulers.client import Client
-from hpcsubmit.system.files import RUN_FILE, read_bytes, read_ends
+from hpcsubmit.system.files import RUN_FILE, read_ends
 
 _HEAD = 1 << 18
 # Folders that hold a task's data, and no further calls.
@@ -97,8 +95,7 @@ def _ours(run: Run) -> Iterator[Evidence]:
             evidence = later if later.over else evidence
         yield evidence
     if run.info["kind"] == "workflow":  # a call that failed before it had a job
-        starts = sorted(run.folder.glob("miniwdl/2*"), key=os.path.getctime)[-1:] or [run.folder]
-        for name, folders, files in os.walk(starts[0]):
+        for name, folders, files in os.walk(_last_start(run.folder)):
             folders[:] = [each for each in folders if each.startswith("call-")]
             if {"task.log", "error.json"} <= set(files) and Path(name) not in seen:
                 yield from [evidence] if (evidence := _of_miniwdl(Path(name))).over else []
@@ -126,18 +123,19 @@ def _of_cromwell(folder: Path) -> Evidence:
     names = ("stderr", "stderr.submit", "stdout", "stdout.submit", "stderr.background", "stderr.check")
     evidence = Evidence(name, execution, [execution / each for each in names], code, code == 0, code is not None)
     # A task may accept other codes than 0, or fail with 0, and only the engine's metadata says so.
-    known = next(filter(None, map(_metadata, folder.absolute().parents)), {})
-    status, failure = known.get(_call_key(str(folder.absolute())), ("", ""))
+    status, failure = fate_of_call(folder)
     evidence.may_accept = bool(code) and not status
     if code is not None and status in ("Done", "Failed"):
         evidence.succeeded = status == "Done"
         if code == 0 and failure:
             evidence.cause, evidence.detail = "output" if "output" in failure else "", failure
             return evidence
+    if evidence.succeeded:
+        return evidence
     if (folder / FOLDER / RUN_FILE).exists():
         for ours in _ours(Run.load(folder / FOLDER)):
             ours.logs[:0], ours.folder = evidence.logs, execution
-            ours.succeeded, ours.exit_code, ours.may_accept = evidence.succeeded, code, evidence.may_accept
+            ours.succeeded, ours.exit_code, ours.may_accept = False, code, evidence.may_accept
             ours.cause = "" if ours.cause == "ok" else ours.cause
             return ours
     submit = read_ends(execution / "script.submit", _HEAD)
@@ -151,43 +149,18 @@ def _of_cromwell(folder: Path) -> Evidence:
     return evidence
 
 
-@cache
-def _metadata(folder: Path) -> dict[str, tuple[str, str]]:
-    """The status and failure of each call, and under "" of the workflow.
-
-    They are from the metadata.json that Caper leaves in a workflow's folder, and Cromwell does with -m.
-    """
-    known = {}
-
-    def digest(entry: dict[str, Any]) -> str:
-        """Inner objects come first, and each leaves only its innermost message."""
-        inner = entry.get("failures") or entry.get("causedBy")
-        message = str(inner[0] if inner and isinstance(inner, list) else entry.get("message", ""))
-        if isinstance(entry.get("callRoot"), str) and "executionStatus" in entry:
-            known[_call_key(entry["callRoot"])] = entry["executionStatus"], message
-        elif "workflowName" in entry and "status" in entry:
-            known[""] = entry["status"], message
-        return message
-
-    with suppress(InputError, ValueError, RecursionError):
-        json.loads(read_bytes(folder / "metadata.json"), object_hook=digest)
-    return known
-
-
 def workflow_failure(top: Path) -> Evidence | None:
     """What the engine says of a workflow that failed outside its jobs, as in an expression."""
-    status, failure = _metadata(top.absolute()).get("", ("", ""))
+    status, failure = fate_of_workflow(top)
     if status == "Failed":
         return Evidence("workflow", top, [], detail=failure or "the workflow failed")
-    starts = sorted(top.glob("miniwdl/2*"), key=os.path.getctime)[-1:] or [top]
-    evidence = _of_miniwdl(starts[0], "workflow")
-    return evidence if (starts[0] / "workflow.log").exists() and evidence.over and evidence.detail else None
+    evidence = _of_miniwdl(start := _last_start(top), "workflow")
+    return evidence if (start / "workflow.log").exists() and evidence.over and evidence.detail else None
 
 
-def _call_key(path: str) -> str:
-    """From the workflow's id on, which survives a move."""
-    head, call, rest = path.partition("/call-")
-    return os.path.basename(head) + call + rest
+def _last_start(top: Path) -> Path:
+    """miniwdl's folder. `run` has one for each start, named by the time."""
+    return max(top.glob("miniwdl/2*"), default=top)
 
 
 def _of_miniwdl(folder: Path, call: str = "") -> Evidence:

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 
-from hpcsubmit.jobs.dispatch import Dispatcher, Task
+from hpcsubmit.jobs.dispatch import Dispatcher
 from hpcsubmit.jobs.journal import Ending
+from hpcsubmit.jobs.lots import Task
 from hpcsubmit.model.errors import HpcsubmitError
 
 # Shards that become ready together arrive one by one. They are held until none has come for a moment, but not for long.

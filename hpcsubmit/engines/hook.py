@@ -12,8 +12,9 @@ from urllib.parse import quote as escape
 from urllib.parse import unquote
 
 from hpcsubmit.engines.attributes import plain_layer
-from hpcsubmit.jobs.dispatch import Dispatcher, Task
+from hpcsubmit.jobs.dispatch import Dispatcher
 from hpcsubmit.jobs.journal import Run
+from hpcsubmit.jobs.lots import Task
 from hpcsubmit.jobs.script import Environment, binds_for, departures
 from hpcsubmit.jobs.tracker import Tracker
 from hpcsubmit.model.errors import HpcsubmitError, InputError

@@ -117,7 +117,7 @@ class ClusterContainer(TaskContainer):
         }
 
     def _run(self, logger: logging.Logger, terminating: Callable[[], bool], command: str) -> int:
-        from hpcsubmit.jobs.dispatch import Task
+        from hpcsubmit.jobs.lots import Task
         from hpcsubmit.jobs.script import Environment, binds_for
         from hpcsubmit.model.shell import quote
 

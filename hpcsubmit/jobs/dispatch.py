@@ -5,98 +5,27 @@ from __future__ import annotations
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from hpcsubmit.images.reference import is_path
 from hpcsubmit.images.store import cached_sif, pull
 from hpcsubmit.jobs import folder as work
 from hpcsubmit.jobs.journal import Ending, Run
-from hpcsubmit.jobs.packing import Packing, choose_chunk, scaled, shared_requests, with_more
-from hpcsubmit.jobs.script import Batch, Environment, render
+from hpcsubmit.jobs.lots import Lot, Task, lots_of
+from hpcsubmit.jobs.packing import Packing, with_more
 from hpcsubmit.jobs.tracker import Tracker
 from hpcsubmit.model.errors import HpcsubmitError
-from hpcsubmit.model.request import Placement, Request
+from hpcsubmit.model.request import Placement
 from hpcsubmit.model.shell import quote
 from hpcsubmit.model.units import ceil_div
-from hpcsubmit.model.words import count
 from hpcsubmit.schedulers.client import Client, SchedulerError
-from hpcsubmit.schedulers.directives import Array, job_name
-from hpcsubmit.sites.schema import Site
-from hpcsubmit.sites.setup import Setup
+from hpcsubmit.schedulers.directives import job_name
 
 # Seconds of a silent scheduler after which tasks are given up, unless jobs of the run are in its queue.
 PATIENCE = 15 * 60
 LONGEST_PAUSE = 60
-
-
-@dataclass(eq=False, slots=True)
-class Task:
-    key: str  # its folder, from the run's
-    call: str
-    request: Request
-    environment: Environment
-    command: str
-    binds: Sequence[str] = ()
-    retries: int = 0  # left, for kills
-
-
-class Lot(NamedTuple):
-    """The tasks of one submission."""
-
-    tasks: list[Task]
-    asked: Placement
-    job: Placement
-    chunk: int
-    workers: int
-    running: int | None = None
-
-    @property
-    def size(self) -> int:
-        return ceil_div(len(self.tasks), self.chunk)
-
-    @property
-    def array(self) -> Array | None:
-        return Array(self.size, self.running) if self.size > 1 else None
-
-    def script(self, setup: Setup, name: str, manifest: Path) -> str:
-        batch = Batch(manifest, self.array, self.chunk, self.workers)
-        return render(setup, self.job, self.tasks[0].environment, batch, name, f"jobs/{name}")
-
-    def __str__(self) -> str:
-        jobs = f"an array of {self.size:,} jobs" if self.size > 1 else "1 job"
-        chunks = f" of {self.chunk:,} tasks" + f", {self.workers} at a time" * (self.workers > 1)
-        return f"{self.tasks[0].call}: {jobs}{chunks * (self.chunk > 1)} ({self.job})"
-
-
-def lots_of(tasks: Sequence[Task], setup: Setup, packing: Packing, tell: Callable[[str], None]) -> Iterator[Lot]:
-    """Tasks with equal requests go together, split at the site's array limit."""
-    site = setup.site
-    most = site.max_array or Client(site).scheduler.max_array
-    for request, group in _groups(tasks, site, tell):
-        call = group[0].call
-        chunk, reasons = choose_chunk(request, site, len(group), packing)
-        if reasons:
-            tell(f"{count(len(group), 'task')} of {call} go {chunk:,} to a job: {'; '.join(reasons)}")
-        workers = min(packing.workers, chunk)
-        job = setup.place(scaled(request, chunk, workers, packing.measured_seconds), call)
-        for start in range(0, len(group), most * chunk):
-            yield Lot(group[start : start + most * chunk], setup.place(request, call), job, chunk, workers)
-
-
-def _groups(tasks: Sequence[Task], site: Site, tell: Callable[[str], None]) -> Iterator[tuple[Request, list[Task]]]:
-    kinds: dict[tuple[str, Environment], dict[Request, list[Task]]] = {}
-    for task in tasks:
-        kinds.setdefault((task.call, task.environment), {}).setdefault(task.request, []).append(task)
-    for (call, _), by_request in kinds.items():
-        shared = shared_requests(list(by_request), site)
-        if len(shared) < len(by_request):
-            many = f"{call} makes {len(by_request):,} different requests"
-            tell(f"{many}; those within an eighth of each other share the largest, which leaves {len(shared):,}")
-        for request, members in shared.items():
-            yield request, [task for member in members for task in by_request[member]]
 
 
 @dataclass

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hpcsubmit.jobs.dispatch import Task
 from hpcsubmit.jobs.job import Job, Selection
+from hpcsubmit.jobs.lots import Task
 from hpcsubmit.jobs.originals import sparing_inputs
 from hpcsubmit.jobs.script import Environment, binds_for
 from hpcsubmit.jobs.single import missing_from, only_job

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from hpcsubmit.jobs import folder as work
-from hpcsubmit.jobs.dispatch import Dispatcher, Task, lots_of
+from hpcsubmit.jobs.dispatch import Dispatcher
 from hpcsubmit.jobs.job import Selection
 from hpcsubmit.jobs.journal import Run
+from hpcsubmit.jobs.lots import Task, lots_of
 from hpcsubmit.jobs.packing import Packing
 from hpcsubmit.jobs.script import departures
 from hpcsubmit.jobs.signatures import signature_in

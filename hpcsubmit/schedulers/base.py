@@ -49,8 +49,6 @@ class Scheduler:
     programs: tuple[str, ...]
     submit_hint: str
     reserved_exits: tuple[int, ...] = ()
-    # Where a job starts somewhere else, the variable that holds the folder it was submitted from.
-    submit_folder_variable: str = ""
     # What the template's `log` block comes to, for a job and for an element of an array.
     job_log: str = "{log}.{id}.log"
     element_log: str = "{log}.{id}.{index}.log"

@@ -11,7 +11,6 @@ SCHEDULER = Scheduler(
     max_array=10000,
     programs=("qsub", "qstat", "qdel", "qselect"),
     submit_hint="qsub {}",
-    submit_folder_variable="PBS_O_WORKDIR",
     job_log="{log}.log",
     element_log="{log}.{index}.log",
     merges=(Merge(r"-l ?select=([^\s,+]+)", lambda chunks: f"-l select={join_chunks(chunks)}"),),

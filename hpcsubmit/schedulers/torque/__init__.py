@@ -12,7 +12,6 @@ SCHEDULER = Scheduler(
     lazy_arrays=True,  # idle_slot_limit, which is 300 by default
     programs=("qsub", "qstat", "qdel", "qselect"),
     submit_hint="qsub {}",
-    submit_folder_variable="PBS_O_WORKDIR",
     element_log="{log}.{element}.log-{index}",
     merges=(Merge(r"-l ?nodes=([^\s,+]+)", lambda chunks: f"-l nodes={join_chunks(chunks)}"),),
     syntax=Syntax(indented=True, continued=True, comment="nowhere", expanded=(r"\w+",)),
