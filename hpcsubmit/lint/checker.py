@@ -22,10 +22,13 @@ from hpcsubmit.system.cache import Cache
 from hpcsubmit.system.files import Stamp, stamp, watching
 from hpcsubmit.system.terminal import tracked
 from hpcsubmit.wdl.analysis import Analysis, Options
+from hpcsubmit.wdl.exports import exports_digest
 from hpcsubmit.wdl.inputs import Entry
 from hpcsubmit.wdl.loader import Module
 
 Result = Finding | Unchecked
+# The results of calls with no finding, by their task's file and their signature. They hold no place that could move.
+Sound = dict[tuple[object, ...], list[Result]]
 
 
 @dataclass
@@ -36,6 +39,7 @@ class Outcome:
     calls: set[tuple[str, str]] = field(default_factory=set)  # the file that each starts from, and its name
     reached: set[tuple[str, int]] = field(default_factory=set)  # the call statements that can run
     files: dict[str, Stamp] = field(default_factory=dict)
+    sound: Sound = field(default_factory=dict)
 
 
 class Inputs(NamedTuple):
@@ -69,6 +73,9 @@ class Checker:
     engine: Engine | None = None
     cache: Cache = field(default_factory=lambda: Cache(False))
     assumed_size: int | None = None
+
+    def __post_init__(self) -> None:
+        self._exports = cache(exports_digest)
 
     def job(self, job: Job) -> Iterator[Result]:
         subject: Subject = CallSubject(job, self.catalog, self.engine)
@@ -105,24 +112,33 @@ class Checker:
     def _cached(self, module: Module, skipped: list[str], inputs: Inputs) -> Outcome:
         if len(skipped) == len(module.document.tasks) + bool(module.document.workflow):
             return Outcome()
-        key = (
-            "lint",
-            [(each.source.path, each.location, each.digest) for each in module.closure],
+        if self.catalog.online:
+            return self._module(module, skipped, inputs, {})
+        context = (
+            [(each.source.path, each.location) for each in module.closure],
             skipped,
             [(entry.name, entry.value, entry.origin.place, entry.folder) for entry in inputs.entries],
             (inputs.exact, self.assumed_size, os.getcwd(), self.catalog.lock_path, self.setup.fingerprint),
             self.engine and self.engine.fingerprint,
         )
-        outcome: Outcome | None = None if self.catalog.online else self.cache.get(*key)
-        if outcome is None or any(stamp(path) != seen for path, seen in outcome.files.items()):
-            with watching() as files:
-                outcome = self._module(module, skipped, inputs)
-            outcome.files = files
-            if not self.catalog.online:
-                self.cache.put(outcome, *key)
+        key = ("lint", context, [each.digest for each in module.closure])
+        if outcome := self._stored(key):
+            return outcome
+        # After an edit to a file of tasks, the calls of other files' tasks are mostly as they were.
+        wider_key = ("calls", context, [self._exports(each) for each in module.closure])
+        before = self._stored(wider_key) or Outcome()
+        with watching() as files:
+            outcome = self._module(module, skipped, inputs, before.sound)
+        outcome.files = before.files | files
+        self.cache.put(Outcome(files=outcome.files, sound=outcome.sound), *wider_key)
+        self.cache.put(replace(outcome, sound={}), *key)
         return outcome
 
-    def _module(self, module: Module, skipped: list[str], inputs: Inputs) -> Outcome:
+    def _stored(self, key: tuple[object, ...]) -> Outcome | None:
+        outcome: Outcome | None = self.cache.get(*key)
+        return outcome if outcome and all(stamp(path) == seen for path, seen in outcome.files.items()) else None
+
+    def _module(self, module: Module, skipped: list[str], inputs: Inputs, sound: Sound) -> Outcome:
         """`skipped` names tasks, and with "" the workflow."""
         analysis = Analysis(module, Options(self.setup.keys, inputs.entries, inputs.exact, self.assumed_size))
         analysis.roots = [root for root in analysis.roots if (root.name if root.command else "") not in skipped]
@@ -132,7 +148,11 @@ class Checker:
         except InputError as error:
             return Outcome([unreadable(error, module.source.path)])
         for call in calls:
-            outcome.results += self.job(Job(call, self.setup))
+            identity = call.module.digest, call.signature
+            results = sound[identity] if identity in sound else list(self.job(Job(call, self.setup)))
+            if not any(isinstance(result, Finding) for result in results):
+                outcome.sound[identity] = results
+            outcome.results += results
             outcome.calls.add((module.location, call.name))
             outcome.reached.update(call.statements)
         return outcome

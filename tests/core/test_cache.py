@@ -76,6 +76,48 @@ def test_entries_of_another_user_or_version_are_misses(folder, monkeypatch):
     assert cache.Cache().get("key", lasting=True) is None
 
 
+LIBRARY = """version 1.0
+struct Sizes { Int heap }
+task first {
+  input { Int base = 1  Int cores = 1  Int? extra }
+  Int doubled = base * 2
+  command <<< echo ~{cores} >>>
+  runtime { cpu: cores }
+  output { Int gib = doubled + select_first([extra, 0])  Sizes sizes = object { heap: 1 } }
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "checked_again"),
+    [
+        ("version 1.0", "# moves every line\nversion 1.0", ["first", "greedy"]),
+        ("echo", "bwa mem -t 9", ["first", "greedy"]),
+        ("cores = 1", "cores = -1", ["first", "greedy"]),
+        ("base = 1", "base = 9", ["first", "second", "greedy"]),
+        ("base * 2", "base * 9", ["first", "second", "greedy"]),
+        ("Int? extra", "Int? extra = 9", ["first", "second", "greedy"]),
+        ("heap: 1", "heap: 9", ["first", "second", "greedy"]),
+    ],
+)
+def test_an_edit_to_a_task_reaches_other_calls_only_through_its_outputs(
+    hpcsubmit, folder, monkeypatch, old, new, checked_again
+):
+    write("tasks.wdl", LIBRARY)
+    java = 'task java { input { Int heap } command <<< java -Xmx~{heap}g >>> runtime { memory: "8 GiB" } }'
+    calls = """call tasks.first
+        call java as second { input: heap = first.gib + first.sizes.heap }
+        call java as greedy { input: heap = first.gib * 9 }"""
+    write("main.wdl", f'version 1.0\nimport "tasks.wdl"\nworkflow w {{ {calls} }}\n{java}')
+    hpcsubmit("lint", "main.wdl", expect=1)
+    edit("tasks.wdl", old, new)()
+    fresh, checked, check = hpcsubmit("lint", "main.wdl", "--no-cache", expect=1), [], Checker.job
+    monkeypatch.setattr(Checker, "job", lambda self, job: checked.append(job.name) or check(self, job))
+    assert hpcsubmit("lint", "main.wdl", expect=1) == fresh
+    assert checked == [f"w.{name}" for name in checked_again]
+    assert ("w.second" in fresh.out) == ("second" in checked_again)
+
+
 def test_a_cache_that_cannot_be_written_is_harmless(lint, folder):
     write(folder.parent, "a file in its place stops even root")
     assert lint() == lint("--no-cache")

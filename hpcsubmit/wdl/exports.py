@@ -1,0 +1,40 @@
+"""What a file can pass on to calls of other files' tasks."""
+
+from hpcsubmit.system.cache import digest
+from hpcsubmit.wdl.loader import Module
+from hpcsubmit.wdl.syntax import Declaration, Definition, names_in
+
+
+def exports_digest(module: Module) -> str:
+    """For a file of tasks alone, it outlasts edits to comments, commands, resources and whatever no output uses."""
+    document = module.document
+    if document.workflow:
+        return module.digest
+    imports = [(each.uri, each.namespace, each.aliases) for each in document.imports]
+    tasks = {name: _outputs_of(task) for name, task in document.tasks.items()}
+    return digest(document.version, imports, document.structs, tasks) if None not in tasks.values() else module.digest
+
+
+def _outputs_of(task: Definition) -> list[object] | None:
+    """Its outputs and the declarations behind them, with no positions. None if they rest on its resources."""
+    found: list[object] = [[(name, each.type) for name, each in task.inputs.items()]]
+    needed, seen = list(task.outputs.statements), set()
+    for each in needed:
+        assert isinstance(each, Declaration)
+        expression = each.expression
+        found.append((each.name, each.type, expression and _plain(expression)))
+        for name in names_in(expression) if expression else ():
+            if name == "task":
+                return None
+            if name not in seen and name in task.body.names:
+                seen.add(name)
+                needed.append(task.body.names[name])
+    return found
+
+
+def _plain(node: object) -> object:
+    if isinstance(node, dict):
+        return {key: _plain(value) for key, value in node.items()}
+    if isinstance(node, tuple):
+        return type(node).__name__, [_plain(part) for part in (node[2:] if hasattr(node, "start_pos") else node)]
+    return node
