@@ -7,7 +7,8 @@ import sys
 import time
 from pathlib import Path
 
-from hpcsubmit.jobs.monitor import Sample, monitor_command
+from hpcsubmit.jobs.monitor import monitor_command
+from hpcsubmit.jobs.usage import Sample
 
 JOB = """
 import os, time

@@ -13,7 +13,8 @@ import psutil
 import pytest
 
 from hpcsubmit.jobs import cgroup, process_tree
-from hpcsubmit.jobs.monitor import monitor_command, read_log
+from hpcsubmit.jobs.monitor import monitor_command
+from hpcsubmit.jobs.usage import read_log
 
 MONITOR = [sys.executable, "-c", "from hpcsubmit.cli.monitor import command; command()"]
 LOG = Path("usage.jsonl")

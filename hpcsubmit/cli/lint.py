@@ -1,7 +1,5 @@
 """hpcsubmit lint."""
 
-import os
-import re
 import sys
 from typing import Any
 
@@ -11,6 +9,7 @@ from hpcsubmit.cli import options
 from hpcsubmit.lint.run import Lint
 from hpcsubmit.model.words import count
 from hpcsubmit.system.terminal import say
+from hpcsubmit.wdl.inputs import is_assignment
 
 
 @click.command("lint")
@@ -37,7 +36,7 @@ def command(words: tuple[str, ...], format: str, strict: bool, fix: bool, diff: 
       hpcsubmit lint hic.wdl --site lab.toml --engine caper
       hpcsubmit lint job.sbatch --site lab.toml
     """
-    assignments = [word for word in words if re.match(r"[\w.]+=", word) and not os.path.exists(word)]
+    assignments = [word for word in words if is_assignment(word)]
     lint = Lint([word for word in words if word not in assignments] or ["."], assignments, **settings)
     if fix or diff:
         from hpcsubmit.lint.fix import changes

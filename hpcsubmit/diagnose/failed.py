@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from hpcsubmit import schedulers
 from hpcsubmit.diagnose.metadata import fate_of_call, fate_of_workflow
@@ -71,10 +72,9 @@ def jobs_in(top: Path) -> Iterator[Evidence]:
 def _ours(run: Run) -> Iterator[Evidence]:
     Tracker(run, Client(run.setup.site)).glance()
     seen = set()
-    for attempts in run.attempts.values():
-        attempt = attempts[-1]
+    for attempt in run.latest():
         ending, asked, folder = attempt.ending, attempt.batch.asked, run.folder_of(attempt)
-        if attempt.batch.time < run.info.get("started", 0) or (ending and ending.cause == "unstarted"):
+        if ending and ending.cause == "unstarted":
             continue
         seen.add(folder.parent)
         if attempt in run.withdrawn and (not ending or ending.cause == "cancelled"):
@@ -163,6 +163,13 @@ def _last_start(top: Path) -> Path:
     return max(top.glob("miniwdl/2*"), default=top)
 
 
+def first_cause(error: dict[str, Any]) -> dict[str, Any]:
+    """miniwdl wraps an error once for each call that it passes through."""
+    while isinstance(error.get("cause"), dict):
+        error = error["cause"]
+    return error
+
+
 def _of_miniwdl(folder: Path, call: str = "") -> Evidence:
     calls = re.findall(r"/call-(\w+)", str(folder.absolute())) or [re.sub(r"^\d+_\d+_", "", folder.absolute().name)]
 
@@ -173,9 +180,7 @@ def _of_miniwdl(folder: Path, call: str = "") -> Evidence:
     evidence = Evidence(call or ".".join(calls), folder, [*logs, folder / "error.json"], over=False)
     evidence.succeeded = (folder / "outputs.json").exists()
     with suppress(ValueError, AttributeError):
-        error = json.loads(read_ends(folder / "error.json", _HEAD))
-        while isinstance(error.get("cause"), dict):
-            error = error["cause"]
+        error = first_cause(json.loads(read_ends(folder / "error.json", _HEAD)))
         evidence.exit_code = error["exit_status"] if isinstance(error.get("exit_status"), int) else None
         evidence.over = error.get("error") != "Terminated"
         if evidence.exit_code is None:

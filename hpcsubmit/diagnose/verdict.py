@@ -1,7 +1,6 @@
 """From what failed jobs left behind to their causes."""
 
 import re
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,7 +8,8 @@ from pathlib import Path
 
 from hpcsubmit.diagnose.failed import Evidence, jobs_in, workflow_failure
 from hpcsubmit.jobs.signatures import Sighting, best_sighting, signature_in, signature_of
-from hpcsubmit.lint.output.text import describe
+from hpcsubmit.jobs.tracker import CAUSES
+from hpcsubmit.lint.output.text import tell
 from hpcsubmit.lint.run import finished
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.model.finding import Finding, Related, Unchecked, Verdict
@@ -18,9 +18,8 @@ from hpcsubmit.model.words import count
 from hpcsubmit.schedulers.client import Client
 from hpcsubmit.sites.catalog import plain_site
 from hpcsubmit.system.files import RUN_FILE, read_ends, shown
-from hpcsubmit.system.terminal import painter
 
-_RULES = {"memory": "out-of-memory", "time": "time-limit", "node": "node-failure", "cancelled": "cancelled"}
+_RULES = {cause: rule for rule, cause in CAUSES.items()}
 # Only these show that a job with no exit code is over, rather than complaining as it runs.
 _FINAL = re.compile(r"slurmstepd|job killed|TERM_[A-Z]+|^hpcsubmit: |^(sbatch|qsub|bsub): ", re.I)
 _EXIT_HINTS = {
@@ -65,7 +64,7 @@ def explain_failure(folder: Path) -> None:
     except InputError:
         return  # it failed before it had a job
     for finding in findings:
-        print(describe(finding, painter(sys.stderr)), end="\n\n", file=sys.stderr)
+        tell(finding)
 
 
 def _ask_accounting(jobs: list[Evidence]) -> None:

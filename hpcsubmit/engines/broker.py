@@ -79,8 +79,6 @@ class Broker:
     def _give_up(self, error: Exception) -> None:
         self.dispatcher.waiting.clear()
         with suppress(HpcsubmitError, OSError):
-            self.dispatcher.client.cancel(
-                [batch.id for batch in {a.batch for a in self.dispatcher.run.open} if batch.id]
-            )
+            self.dispatcher.client.cancel(self.dispatcher.run.open_ids())
         while self._pending:
             self._pending.popitem()[1].set_result(Ending("refused", None, str(error)))

@@ -51,7 +51,6 @@ BACKENDS = {
         '-n ${cpu} ${"-gpu " + gpu} -M ${memory_mb}m ${"-W " + time * 60}',
     ),
 }
-_QUEUE = re.compile("partition|queue")
 _ENVIRONMENTS = ("docker", "singularity", "conda")
 _TIME_FLAGS = {
     "slurm": "--time=${%s * 60}",
@@ -85,6 +84,10 @@ def read_conf(source: Source) -> dict[str, str]:
     if (section := read_ini(source, "defaults").get("defaults")) is None:
         raise InputError("there is no [defaults] section", source.place(source.text.find("[")), "remove the header")
     return {key.replace("-", "_"): text for key, value in section.items() if (text := value.strip("\"'"))}
+
+
+def queue_key(backend: str) -> str:
+    return "slurm_partition" if backend == "slurm" else f"{backend}_queue"
 
 
 def backend_for(scheduler: str) -> str:
@@ -136,7 +139,7 @@ class Caper(Engine):
         template.script = None if replacement else "/script"
         self.faults += template.faults
         self.keys = template.keys
-        self.reads = {**template.reads, "container": "singularity", "queue": next(filter(_QUEUE.search, own))}
+        self.reads = {**template.reads, "container": "singularity", "queue": queue_key(backend)}
         return template
 
     def _faults(self, submit_replaced: bool) -> Iterator[Objection]:

@@ -7,7 +7,7 @@ import re
 import sys
 from typing import Any
 
-from hpcsubmit.engines.caper import BACKENDS, backend_for
+from hpcsubmit.engines.caper import BACKENDS, backend_for, queue_key
 from hpcsubmit.engines.hook import NO_MEMORY, USUAL_QUEUE
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.sites.setup import Setup
@@ -99,8 +99,7 @@ def for_caper(setup: Setup) -> str:
             "Caper needs a cluster", help="give --site or --scheduler; `hpcsubmit run` works on one machine"
         )
     own = BACKENDS[name][1]
-    queue = next(key for key in own if key.endswith(("_partition", "_queue")))
-    config = _backend(setup, ("environment", "singularity_bindpath", *own), queue)
+    config = _backend(setup, ("environment", "singularity_bindpath", *own), queue_key(name))
     return _hocon(f"caper run ... --backend {name} --backend-file FILE", {"providers": {name: {"config": config}}})
 
 

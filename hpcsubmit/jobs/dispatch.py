@@ -67,7 +67,7 @@ class Dispatcher:
                 raise
             self.tell(f"the scheduler did not answer, and will be asked again: {error.message}")
             self._silent_since = self._silent_since or time.monotonic()
-            if time.monotonic() - self._silent_since > PATIENCE and not any(a.batch.id for a in self.run.open):
+            if time.monotonic() - self._silent_since > PATIENCE and not self.run.open_ids():
                 raise
             self._pause = min(LONGEST_PAUSE, max(1.0, self._pause) * 2)
         else:
@@ -94,7 +94,7 @@ class Dispatcher:
         ended = self.tracker.poll(patient)
         if ended:
             self.run.record("ended", tasks={attempt.task: ending for attempt, ending in ended.items()})
-        if stuck := self.tracker.stuck - {attempt.batch.id for attempt in self.run.open}:
+        if stuck := self.tracker.stuck.difference(self.run.open_ids()):
             self.client.cancel(sorted(stuck))
             self.tracker.stuck -= stuck
         unstarted, retried = [], []

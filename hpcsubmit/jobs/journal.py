@@ -20,6 +20,7 @@ from hpcsubmit.jobs import folder as work
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.model.request import Placement
 from hpcsubmit.model.source import Place
+from hpcsubmit.model.units import ceil_div
 from hpcsubmit.sites.setup import Setup
 from hpcsubmit.system.cache import cache_home, digest
 from hpcsubmit.system.files import RUN_FILE, read_source, shown, write_atomically
@@ -69,7 +70,7 @@ class Submitted:
 
     @property
     def size(self) -> int:
-        return -(-len(self.tasks) // self.chunk)
+        return ceil_div(len(self.tasks), self.chunk)
 
 
 @dataclass(eq=False, slots=True)
@@ -138,6 +139,15 @@ class Run:
     @cached_property
     def setup(self) -> Setup:
         return Setup.restore(self.info["setup"])
+
+    def latest(self) -> list[Attempt]:
+        """Each task's last attempt. A workflow's second start has new folders, so those of the first are left out."""
+        started = self.info.get("started", 0)
+        return [attempts[-1] for attempts in self.attempts.values() if attempts[-1].batch.time >= started]
+
+    def open_ids(self) -> list[str]:
+        """The scheduler's ids of the jobs that may still be there."""
+        return list(dict.fromkeys(attempt.batch.id for attempt in self.open if attempt.batch.id))
 
     @contextmanager
     def driving(self) -> Iterator[None]:

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from hpcsubmit import schedulers
 from hpcsubmit.jobs.packing import Packing, choose_chunk, scaled, shared_requests
 from hpcsubmit.jobs.script import Batch, Environment, render
 from hpcsubmit.model.request import Placement, Request
 from hpcsubmit.model.units import ceil_div
 from hpcsubmit.model.words import count
-from hpcsubmit.schedulers.client import Client
 from hpcsubmit.schedulers.directives import Array
 from hpcsubmit.sites.schema import Site
 from hpcsubmit.sites.setup import Setup
@@ -60,7 +60,7 @@ class Lot(NamedTuple):
 def lots_of(tasks: Sequence[Task], setup: Setup, packing: Packing, tell: Callable[[str], None]) -> Iterator[Lot]:
     """Tasks with equal requests go together, split at the site's array limit."""
     site = setup.site
-    most = site.max_array or Client(site).scheduler.max_array
+    most = site.max_array or schedulers.get(site.scheduler).max_array
     for request, group in _groups(tasks, site, tell):
         call = group[0].call
         chunk, reasons = choose_chunk(request, site, len(group), packing)
@@ -68,8 +68,9 @@ def lots_of(tasks: Sequence[Task], setup: Setup, packing: Packing, tell: Callabl
             tell(f"{count(len(group), 'task')} of {call} go {chunk:,} to a job: {'; '.join(reasons)}")
         workers = min(packing.workers, chunk)
         job = setup.place(scaled(request, chunk, workers, packing.measured_seconds), call)
+        asked = setup.place(request, call)
         for start in range(0, len(group), most * chunk):
-            yield Lot(group[start : start + most * chunk], setup.place(request, call), job, chunk, workers)
+            yield Lot(group[start : start + most * chunk], asked, job, chunk, workers)
 
 
 def _groups(tasks: Sequence[Task], site: Site, tell: Callable[[str], None]) -> Iterator[tuple[Request, list[Task]]]:

@@ -11,12 +11,10 @@ from typing import BinaryIO
 from hpcsubmit.jobs.child import Child, become_subreaper
 from hpcsubmit.jobs.gpu_meter import GpuMeter
 from hpcsubmit.jobs.process_tree import ProcessTree
-from hpcsubmit.jobs.usage import Sample, Summary, Usage, iso_time, log_line, read_log, start_line
+from hpcsubmit.jobs.usage import Sample, Summary, iso_time, log_line, start_line
 from hpcsubmit.model.units import MIB, format_mib
 from hpcsubmit.system.files import reason
 from hpcsubmit.system.terminal import say
-
-__all__ = ["Sample", "Summary", "Usage", "monitor_command", "read_log"]
 
 _FIRST_PAUSE = 0.02
 _EARLY_PAUSE = 0.1

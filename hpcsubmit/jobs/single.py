@@ -60,7 +60,7 @@ def first_shards(selection: Selection, analysis: Analysis) -> list[Job]:
     for job in selection.jobs(analysis):
         jobs.setdefault(job.name, job)
     if not jobs:
-        gaps = [gap.error for module in analysis.module.closure for gap in module.gaps]
+        gaps = analysis.module.gap_errors()
         subject = f"`{analysis.only}` does not run" if analysis.only else "no task runs"
         message = f"{subject} with these inputs" if analysis.names() else "has no task, and calls none"
         raise gaps[0] if gaps else InputError(message, Place(analysis.module.source.path))

@@ -14,7 +14,8 @@ from hpcsubmit.schedulers.client import Client, Listed, Record, SchedulerError
 # Seconds to wait for a job that has left the queue with no rc file, since shared file systems and accounting lag:
 # where nothing is known of it, and where accounting says that it ended well.
 GRACE, LONG_GRACE = 4, 60
-_CAUSES = {"out-of-memory": "memory", "time-limit": "time", "node-failure": "node", "cancelled": "cancelled"}
+# By the rule of a log's signature.
+CAUSES = {"out-of-memory": "memory", "time-limit": "time", "node-failure": "node", "cancelled": "cancelled"}
 
 
 class Tracker:
@@ -28,7 +29,7 @@ class Tracker:
     def poll(self, patient: bool = True) -> dict[Attempt, Ending]:
         """The attempts that have ended. Raises SchedulerError if the scheduler does not answer."""
         attempts = [attempt for attempt in self.run.open if attempt.batch.id]
-        ids = list(dict.fromkeys(attempt.batch.id or "" for attempt in attempts))
+        ids = self.run.open_ids()
         listed: dict[tuple[str, int | None], Listed] = {}
         self.other_jobs = 0
         # The queue comes first: a job that is gone from it has written all that it will.
@@ -83,8 +84,8 @@ class Tracker:
         killed = _may_be_killed(attempt, code)
         logs = [self.run.log_of(attempt)] * killed
         seen = best_sighting([*logs, folder / "stderr"])
-        cause = _CAUSES.get(seen.signature.rule, "") if seen else ""
-        if killed and record and record.outcome in _CAUSES.values() and cause in ("", "cancelled"):
+        cause = CAUSES.get(seen.signature.rule, "") if seen else ""
+        if killed and record and record.outcome in CAUSES.values() and cause in ("", "cancelled"):
             cause = record.outcome
         if code is None and self.run.cancelled:
             cause = "cancelled"
@@ -142,7 +143,7 @@ class Tracker:
         for batch in self.unconfirmed():
             with suppress(SchedulerError):
                 self.settle(batch)
-        ids = list(dict.fromkeys(attempt.batch.id for attempt in self.run.open if attempt.batch.id))
+        ids = self.run.open_ids()
         self.client.cancel(ids)
         return len(ids)
 

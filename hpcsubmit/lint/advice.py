@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hpcsubmit.lint.subject import Subject
 from hpcsubmit.model.finding import Finding, Related, Unchecked
-from hpcsubmit.model.gpus import Misfit
+from hpcsubmit.model.gpus import Misfit, overall_misfit
 from hpcsubmit.model.source import Origin, Place
 from hpcsubmit.model.units import format_mib, format_minutes
 from hpcsubmit.model.words import count
@@ -53,10 +53,8 @@ def refusal(subject: Subject, rule: str) -> Iterator[Finding]:
 
 
 def misfits(subject: Subject, found: list[Misfit | None], help: str) -> Iterator[Finding]:
-    """`found` has one entry per node that the job can land on. It is an error only if none of them will do."""
-    if bad := [misfit for misfit in found if misfit]:
-        certain = len(bad) == len(found) and all(misfit.certain for misfit in bad)
-        yield Finding("", "error" if certain else "warning", bad[0].reason, subject.image_place, help)
+    if misfit := overall_misfit(found):
+        yield Finding("", "error" if misfit.certain else "warning", misfit.reason, subject.image_place, help)
 
 
 def compiler_cure(subject: Subject) -> str:

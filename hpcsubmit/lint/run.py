@@ -82,10 +82,10 @@ def finished(verdict: Verdict) -> Verdict:
     return verdict
 
 
-def lint_jobs(jobs: Sequence[Job], module: Module, online: bool = False) -> Verdict:
+def lint_jobs(jobs: Sequence[Job], module: Module) -> Verdict:
     """The checks that come before a submission."""
     setup, verdict = jobs[0].setup, Verdict()
-    checker = Checker(setup, catalog_for(setup, Path(module.location).parent, online))
+    checker = Checker(setup, catalog_for(setup, Path(module.location).parent))
     results = [result for each in module.closure for result in run_checks("check_module", each)]
     results += [result for job in jobs for result in checker.job(job)]
     policy = Policy(setup.project)

@@ -1,6 +1,7 @@
 """GPU models, their names, and which CUDA and driver versions go together."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from hpcsubmit.model.units import version_tuple
@@ -47,6 +48,13 @@ class Misfit(NamedTuple):
 
     certain: bool
     reason: str
+
+
+def overall_misfit(found: Sequence[Misfit | None]) -> Misfit | None:
+    """`found` has one entry per node that the job can land on. It is certain only if none of them will do."""
+    bad = [misfit for misfit in found if misfit]
+    certain = len(bad) == len(found) and all(misfit.certain for misfit in bad)
+    return Misfit(certain, bad[0].reason) if bad else None
 
 
 def models_in(name: str) -> list[str]:

@@ -50,7 +50,7 @@ class Workload:
         analysis.roots = [root]
         self.name, self.setup, self.history = root.name, selection.setup, history
         self.errors: dict[str, HpcsubmitError] = {}
-        self._gaps = [gap.error for module in analysis.module.closure for gap in module.gaps]
+        self._gaps = analysis.module.gap_errors()
         self._demands: dict[tuple[object, ...], Demand] = {}
 
         names = [name for name, _ in call_paths(analysis.module, root.name)] if analysis.workflow else [root.name]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from hpcsubmit.images.catalog import Catalog
 from hpcsubmit.jobs.signatures import signature_in
 from hpcsubmit.model.finding import Severity
-from hpcsubmit.model.gpus import MODELS, Misfit, card_misfit, driver_misfit, short_name
+from hpcsubmit.model.gpus import MODELS, Misfit, card_misfit, driver_misfit, overall_misfit, short_name
 from hpcsubmit.model.source import Place
 from hpcsubmit.model.words import listing
 from hpcsubmit.preflight.checklist import Check, Checks, failed, passed, unchecked
@@ -137,11 +137,9 @@ class Cuda:
         return Misfit(card.capability < min(known), reason)
 
     def _misfits(self, subject: str, rule: str, found: Sequence[Misfit | None], help: str) -> Checks:
-        """An error only if no node that the job can get will do."""
-        if bad := [misfit for misfit in found if misfit]:
-            certain = len(bad) == len(found) and all(misfit.certain for misfit in bad)
-            self._hopeless |= certain
-            yield failed(subject, rule, bad[0].reason, help, self._place, "error" if certain else "warning")
+        if misfit := overall_misfit(found):
+            self._hopeless |= misfit.certain
+            yield failed(subject, rule, misfit.reason, help, self._place, "error" if misfit.certain else "warning")
 
     def _failed(self, subject: str, rule: str, message: str, help: str, severity: Severity = "error") -> Check:
         """A known cause replaces the general one."""

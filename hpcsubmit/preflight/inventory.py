@@ -1,7 +1,6 @@
 """`images`: the images that were named, and those of WDL files, with what is in them."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -23,7 +22,7 @@ from hpcsubmit.system.cache import Cache
 from hpcsubmit.system.files import shown
 from hpcsubmit.system.terminal import progress, say, table
 from hpcsubmit.wdl.analysis import Analysis, Options
-from hpcsubmit.wdl.inputs import is_for, read_assignments, read_inputs
+from hpcsubmit.wdl.inputs import is_assignment, is_for, read_assignments, read_inputs
 from hpcsubmit.wdl.loader import Loader, Module
 
 Found = dict[str, ImageFacts]
@@ -38,7 +37,7 @@ class Inventory:
     online: bool = False
 
     def __post_init__(self) -> None:
-        self._assignments = [word for word in self.words if re.match(r"[\w.]+=", word) and not os.path.exists(word)]
+        self._assignments = [word for word in self.words if is_assignment(word)]
         words = [word for word in self.words if word not in self._assignments] or ["."]
         paths = [word for word in words if _holds_wdl(word)]
         folders = [os.path.abspath(path if os.path.isdir(path) else os.path.dirname(path)) for path in paths]

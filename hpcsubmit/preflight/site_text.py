@@ -8,7 +8,7 @@ import tomlkit
 from pydantic import BaseModel
 
 from hpcsubmit import schedulers
-from hpcsubmit.engines.caper import BACKENDS, read_conf
+from hpcsubmit.engines.caper import BACKENDS, queue_key, read_conf
 from hpcsubmit.model.errors import HpcsubmitError, InputError
 from hpcsubmit.model.source import Place, Source
 from hpcsubmit.model.words import listing, printable
@@ -47,7 +47,7 @@ def from_caper(path: str, scheduler: str | None) -> str:
     # Caper has one backend for both, and writes Torque's flags unless told otherwise.
     name = scheduler or ("torque" if backend == "pbs" and "select=" not in resources else backend)
     notes = [f"From Caper's {source.path}, which knows no limits.", _NEXT]
-    queue = conf.get(f"{backend}_{'partition' if backend == 'slurm' else 'queue'}", "")
+    queue = conf.get(queue_key(backend), "")
     data: dict[str, Any] = {
         "format": 1,
         "scheduler": name,

@@ -1,15 +1,13 @@
 """What comes before any submission."""
 
-import sys
 from collections.abc import Sequence
 
 from hpcsubmit.jobs.job import Job
-from hpcsubmit.lint.output.text import describe
+from hpcsubmit.lint.output.text import tell
 from hpcsubmit.lint.run import lint_jobs
 from hpcsubmit.model.errors import HpcsubmitError
 from hpcsubmit.schedulers.client import Client
 from hpcsubmit.sites.schema import Site
-from hpcsubmit.system.terminal import painter
 from hpcsubmit.wdl.loader import Module
 
 # hpcsubmit keeps to the cap itself.
@@ -20,7 +18,7 @@ def lint_first(jobs: Sequence[Job], module: Module, force: bool) -> None:
     verdict = lint_jobs(jobs, module)
     for finding in verdict.findings:
         if finding.rule not in _NOT_OUR_PROBLEM:
-            print(describe(finding, painter(sys.stderr)), end="\n\n", file=sys.stderr)
+            tell(finding)
     if verdict.fails and not force:
         raise HpcsubmitError("lint found errors, so nothing was submitted", help="mend them, or go on with --force")
 

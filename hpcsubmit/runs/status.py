@@ -29,14 +29,12 @@ class Status:
         self.problems = [f"the scheduler could not be asked: {silence}"] if silence else []
         self.results: Path | None = None
         self._gather()
-        self.counts = tally(run, run.info.get("tasks", 0))
-        self.last = [attempts[-1] for attempts in run.attempts.values()]
+        self.last = run.latest()
         if run.info["kind"] == "workflow":
             self.state = self._workflow_state()
-            # A second start has new folders, so the failures of the first are history.
-            self.last = [attempt for attempt in self.last if attempt.batch.time >= run.info.get("started", 0)]
             self.counts = Counter(map(state_of, self.last))
         else:
+            self.counts = tally(run, run.info.get("tasks", 0))
             order = ("running", "queued", "unknown", "cancelled", "failed", "waiting", "done")
             self.state = next((state for state in order if self.counts[state]), "waiting")
 

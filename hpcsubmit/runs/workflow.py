@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hpcsubmit.diagnose.failed import first_cause
 from hpcsubmit.engines.configuration import for_miniwdl
 from hpcsubmit.jobs import folder as work
 from hpcsubmit.jobs.dispatch import Dispatcher
@@ -155,7 +156,7 @@ def _follow(engine: subprocess.Popen[bytes], run: Run) -> None:
                 with suppress(subprocess.TimeoutExpired):
                     engine.wait(1)
                 run.catch_up()
-                last = [each[-1] for each in run.attempts.values() if each[-1].batch.time >= run.info["started"]]
+                last = run.latest()
                 for attempt in run.open:
                     if attempt.state == "queued" and work.has_started(run.folder / attempt.task):
                         attempt.state = "running"
@@ -213,8 +214,7 @@ def _forget_changed_images(cache: Path, jobs: Sequence[Job], module: Module) -> 
 
 def _failure(answer: dict[str, Any], run: Run) -> HpcsubmitError:
     log, place = run.folder / "miniwdl.log", None
-    while isinstance(answer.get("cause"), dict):
-        answer = answer["cause"]
+    answer = first_cause(answer)
     said = answer.get("message") or answer.get("error") or "\n".join(read_ends(log, 2000).splitlines()[-5:])
     with suppress(KeyError, TypeError, InputError):
         source = read_source(answer["pos"]["source"])

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from hpcsubmit.schedulers.flags import Flags
     from hpcsubmit.sites.schema import Site
 
+# Grid Engine refuses these as the name of a job, in any case.
+RESERVED_NAMES = ("none", "all", "template")
+
 
 class Array(NamedTuple):
     """Elements 1 to `size`, of which at most `running` run at once."""

@@ -36,7 +36,7 @@ from hpcsubmit.model.source import Place
 from hpcsubmit.model.units import ceil_div
 from hpcsubmit.model.words import suggestion
 from hpcsubmit.schedulers import get
-from hpcsubmit.schedulers.base import Array, Merge
+from hpcsubmit.schedulers.base import RESERVED_NAMES, Array, Merge
 from hpcsubmit.system.files import expand, read_source, shipped
 
 if TYPE_CHECKING:
@@ -62,14 +62,12 @@ _FILTERS: dict[str, Callable[..., object]] = {
 }
 # Figures that a template may have no flag for: what to call them, and the block that would hold it.
 _OPTIONAL = {"gpu_type": ("GPU type", "gpu"), "constraint": ("constraint", "constraint")}
-# Grid Engine refuses these as names, in any case.
-_KEYWORDS = ("none", "all", "template")
 
 
 def job_name(text: str) -> str:
     """A name that all five schedulers accept."""
     name = re.sub(r"[^A-Za-z0-9_.-]+", "_", text)
-    return (name if name[:1].isalpha() and name.lower() not in _KEYWORDS else f"job_{name}")[:60]
+    return (name if name[:1].isalpha() and name.lower() not in RESERVED_NAMES else f"job_{name}")[:60]
 
 
 def directives(placement: Placement, site: Site, name: str, *, log: str, array: Array | None = None) -> list[str]:

@@ -77,9 +77,8 @@ class Analysis:
 
     def warn_of_gaps(self) -> None:
         """Say which calls are left out because their files could not be had."""
-        for module in self.module.closure:
-            for gap in module.gaps:
-                say(str(gap.error), "warning")
+        for error in self.module.gap_errors():
+            say(str(error), "warning")
 
     def names(self) -> list[str]:
         """What can be chosen, whether or not it would run."""

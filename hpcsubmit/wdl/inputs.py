@@ -80,6 +80,11 @@ def read_inputs(path: str | Path) -> list[Entry]:
     return entries
 
 
+def is_assignment(word: str) -> bool:
+    """Whether a word among paths is NAME=VALUE. A file of that name wins."""
+    return bool(re.match(r"[\w.]+=", word)) and not os.path.exists(word)
+
+
 def read_assignments(words: Iterable[str], keys: Collection[str] = ()) -> list[Entry]:
     """With `keys`, `runtime.KEY=VALUE` must name one of them."""
     entries = []

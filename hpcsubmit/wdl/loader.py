@@ -77,6 +77,10 @@ class Module:
         """This module and all that it imports."""
         return list(dict.fromkeys([self, *(m for imported in self.imports.values() for m in imported.closure)]))
 
+    def gap_errors(self) -> list[InputError]:
+        """Of the whole closure."""
+        return [gap.error for module in self.closure for gap in module.gaps]
+
     def callee(self, call: CallStatement) -> tuple[Module, Definition] | None:
         module = self
         *namespaces, name = call.callee

@@ -24,6 +24,11 @@ def write(verdict: Verdict) -> str:
     return "\n\n".join([*blocks, "\n".join(closing)]) + "\n"
 
 
+def tell(finding: Finding) -> None:
+    """On stderr, for commands whose result is something else."""
+    print(describe(finding, painter(sys.stderr)), end="\n\n", file=sys.stderr)
+
+
 def describe(finding: Finding, paint: Paint) -> str:
     where = f"{finding.place}: " if finding.place.file else ""
     kind = paint(f"{finding.severity}[{finding.rule}]", finding.severity)

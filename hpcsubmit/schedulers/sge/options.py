@@ -7,6 +7,7 @@ from fractions import Fraction
 
 from hpcsubmit.model.units import ceil_div, to_mib
 from hpcsubmit.schedulers import values
+from hpcsubmit.schedulers.base import RESERVED_NAMES
 from hpcsubmit.schedulers.flags import UNKNOWN, Doubtful, Option, Reading, Refused
 from hpcsubmit.schedulers.values import DECIMAL
 
@@ -120,6 +121,6 @@ def minutes(text: str) -> int | None:
 
 
 def _name(text: str) -> str:
-    if re.search(r"^[0-9]|^$|[\s/:@\\*?]", text) or text.lower() in ("none", "all", "template"):
+    if re.search(r"^[0-9]|^$|[\s/:@\\*?]", text) or text.lower() in RESERVED_NAMES:
         raise Refused("it is not a valid name", "start with a letter, and keep to letters, digits and _ - .")
     return text
