@@ -74,7 +74,8 @@ class Tracker:
             attempt.absent_since = attempt.absent_since or time.time()
             waited = time.time() - (attempt.absent_since if patient else attempt.batch.time)
             signalled = ending.cause == "exit" and (code or 0) > 128
-            doubtful = ending.cause == "lost" or (patient and signalled and not record)
+            accounted = record and record.outcome != "running"
+            doubtful = ending.cause == "lost" or (patient and signalled and not accounted)
             lagging = patient and record and record.outcome in ("ok", "running")
             if not doubtful or waited >= (LONG_GRACE if lagging else GRACE):
                 yield attempt, ending

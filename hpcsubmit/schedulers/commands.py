@@ -168,8 +168,11 @@ def number(text: str | None) -> float | None:
 
 
 def mib(text: str | None, bare: str = "b") -> float | None:
-    """A measured size, such as `218556kb`, `4.50M` or `1.2 Gbytes`. Zero means that none was sampled."""
-    if not (match := re.match(r"([0-9]{1,18}(?:\.[0-9]+)?) ?([kmgtpb]?)", (text or "").lower())):
+    """A measured size, such as `218556kb`, `4.50M` or `1.2 Gbytes`. Zero means that none was sampled.
+
+    Slurm prints a size that it does not know as `16?` or `0?`.
+    """
+    if not (match := re.match(r"([0-9]{1,18}(?:\.[0-9]+)?)(?![0-9.?]) ?([kmgtpb]?)", (text or "").lower())):
         return None
     return float(match[1]) * 2.0 ** (10 * ("bkmgtp".index(match[2] or bare) - 2)) or None
 

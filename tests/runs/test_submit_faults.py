@@ -64,6 +64,16 @@ def test_a_silent_controller_is_given_up_only_if_none_of_our_jobs_is_there(
     assert each_row_ran_once()
 
 
+def test_a_kill_is_judged_once_accounting_has_caught_up(hpcsubmit, testbed_site, monkeypatch):
+    """Only accounting knows the cause here, and its first answers are a half-written row."""
+    row = "${3#*=}|%s||00:00:01|1798200551|1798200551|%s|300M|short"
+    early, late = row % ("FAILED|0:0", "Unknown"), row % ("OUT_OF_MEMORY|0:125", "1798200553")
+    wrap(monkeypatch, "sacct", f'if ((call < 3)); then echo "{early}"; else echo "{late}"; fi; exit')
+    words = ("submit", wdl(task("exit 137")), "--site", testbed_site("slurm"), "--dir", "run", "--retries", 0)
+    hpcsubmit(*words, "--wait", expect=1)
+    assert hpcsubmit("status", "run", "--format", "json", expect=1).json["tasks"][0]["cause"] == "memory"
+
+
 def test_a_refusal_is_shown_and_the_run_goes_on_once_it_is_mended(hpcsubmit, slurm):
     words = ("submit", wdl(task("true", 'queue: "absent"')), "--dir", "run")
     assert "nvalid partition" in hpcsubmit(*words, expect=1).err

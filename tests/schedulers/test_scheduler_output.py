@@ -125,11 +125,11 @@ def outcomes(scheduler, ids):
 def test_slurm():
     squeue = "21|3-7:2,9%1|PENDING|JobArrayTaskLimit|a|b\n21|2|RUNNING|None|a|b\n22|N/A|PENDING|PartitionTimeLimit|c\n"
     sacct = (
-        "21_2|CANCELLED by 0|0:0||00:00.006|1798200548|1798200551|1798200553|1G\n"
-        "21_2.batch|CANCELLED|0:15|4.50M|00:00.006|1798200551|1798200551|1798200553|\n"
-        "21_[2-3%1]|PENDING|0:0||00:00:00|1798200548|None|Unknown|1G\n"
-        "22|OUT_OF_MEMORY|0:125||1-00:00:01|1798200548|1798200551|1798200553|1G\n"
-        "23|TIMEOUT|0:0||01:00|1798200548|1798200551|1798200553|1G\n"
+        "21_2|CANCELLED by 0|0:0||00:00.006|1798200548|1798200551|1798200553|1G|short\n"
+        "21_2.batch|CANCELLED|0:15|4.50M|00:00.006|1798200551|1798200551|1798200553||\n"
+        "21_[2-3%1]|PENDING|0:0||00:00:00|1798200548|None|Unknown|1G|short\n"
+        "22|OUT_OF_MEMORY|0:125||1-00:00:01|1798200548|1798200551|1798200553|1G|short\n"
+        "23|TIMEOUT|0:0||01:00|1798200548|1798200551|1798200553|1G|short\n"
     )
     with answering({"squeue": squeue, "sacct": sacct}):
         assert client("slurm").queue(["21"]) == [
@@ -145,6 +145,28 @@ def test_slurm():
         }
         first = client("slurm").accounting(["21"])[0]
     assert (first.peak_memory_mib, first.cpu_seconds, first.ended - first.started) == (4.5, 0.006, 2)
+
+
+@pytest.mark.parametrize(
+    ("state", "ended", "asked", "queue", "peak", "outcome"),
+    [
+        ("FAILED|0:9", "1798200553", "256M", "short", "417424K", "memory"),
+        ("FAILED|137:0", "1798200553", "256M", "short", "417424K", "memory"),  # the shell outlived its command
+        ("FAILED|0:9", "1798200553", "256M", "short", "4M", "failed"),
+        ("FAILED|1:0", "1798200553", "256M", "short", "417424K", "failed"),
+        ("FAILED|0:9", "1798200553", "16?", "short", "4M", "failed"),
+        # What Slurm 22.05 shows for some seconds after a short job.
+        ("FAILED|0:0", "Unknown", "256M", "short", "", "running"),
+        ("COMPLETED|0:0", "Unknown", "256M", "short", "", "running"),
+        ("FAILED|0:9", "1798200553", "16?", "", "4M", "running"),
+    ],
+)
+def test_slurm_judges_a_job_once_its_row_is_complete(state, ended, asked, queue, peak, outcome):
+    times = f"00:00.3|1798200551|1798200551|{ended}"
+    step = "RUNNING|0:0" if ended == "Unknown" else "CANCELLED by 0|0:9"
+    with answering({"sacct": f"7|{state}||{times}|{asked}|{queue}\n7.batch|{step}|{peak}|{times}||\n"}):
+        [record] = client("slurm").accounting(["7"])
+    assert record.outcome == outcome
 
 
 @pytest.mark.parametrize(

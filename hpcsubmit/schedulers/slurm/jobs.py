@@ -25,7 +25,7 @@ _OUTCOMES: dict[str, Outcome] = {
     "COMPLETED": "ok", "FAILED": "failed", "OUT_OF_MEMORY": "memory", "TIMEOUT": "time", "DEADLINE": "time",
     "CANCELLED": "cancelled", "REVOKED": "cancelled", "NODE_FAIL": "node", "BOOT_FAIL": "node", "PREEMPTED": "node",
 }  # fmt: skip
-_FIELDS = "JobID,State,ExitCode,MaxRSS,TotalCPU,Submit,Start,End,ReqMem"
+_FIELDS = "JobID,State,ExitCode,MaxRSS,TotalCPU,Submit,Start,End,ReqMem,Partition"
 
 
 class Jobs(Commands):
@@ -107,15 +107,18 @@ class Jobs(Commands):
 
 def _record(job: str, rows: list[list[str]]) -> Record:
     """The job's own row comes first. Memory is only on the rows of its steps."""
-    _, state, codes, _, cpu, submitted, started, ended, asked = rows[0]
-    outcome = _OUTCOMES.get(state.partition(" ")[0], "running")
+    _, state, codes, _, cpu, submitted, started, ended, asked, queue = rows[0]
+    times = commands.moment(submitted), commands.moment(started), commands.moment(ended)
+    # Two messages fill the row, in either order, and each sets the state. One brings the queue, the request and an
+    # element's index; the other the end and the exit code, after the steps' figures.
+    complete = queue and times[2]
+    outcome = _OUTCOMES.get(state.partition(" ")[0], "running") if complete else "running"
     peak = max((commands.mib(row[3]) or 0 for row in rows), default=0) or None
     code, signal = (int(commands.number(part) or 0) for part in codes.partition(":")[::2])
-    # Without cgroups, Slurm kills a job that it finds over its limit, and records only the signal.
-    over = signal == 9 and peak and peak > (commands.mib(asked) or peak) and not asked.endswith("c")
-    if outcome == "failed" and (over or any(row[1] == "OUT_OF_MEMORY" for row in rows)):
-        outcome = "memory"
     # Above 32 it is no signal, but an error code of Slurm's own.
     status = code or (128 + signal if 0 < signal < 32 else 0 if outcome == "ok" else None)
-    times = commands.moment(submitted), commands.moment(started), commands.moment(ended)
+    # Without cgroups, Slurm kills a job that it finds over its limit, and records only the signal.
+    over = status == 137 and peak and peak > (commands.mib(asked) or peak) and not asked.endswith("c")
+    if outcome == "failed" and (over or any(row[1] == "OUT_OF_MEMORY" for row in rows)):
+        outcome = "memory"
     return Record(job, None, outcome, status, peak, commands.seconds(cpu), *times, f"{state} {codes}")
