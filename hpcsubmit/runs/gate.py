@@ -16,9 +16,9 @@ _NOT_OUR_PROBLEM = ("too-many-jobs",)
 
 def lint_first(jobs: Sequence[Job], module: Module, force: bool) -> None:
     verdict = lint_jobs(jobs, module)
+    verdict.findings = [finding for finding in verdict.findings if finding.rule not in _NOT_OUR_PROBLEM]
     for finding in verdict.findings:
-        if finding.rule not in _NOT_OUR_PROBLEM:
-            tell(finding)
+        tell(finding)
     if verdict.fails and not force:
         raise HpcsubmitError("lint found errors, so nothing was submitted", help="mend them, or go on with --force")
 

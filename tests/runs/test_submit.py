@@ -6,7 +6,22 @@ import re
 from pathlib import Path
 
 import pytest
-from drive import ODD, SCHEDULERS, hungry, job_ids, lines, sheet, shell, submissions, task, until, wdl, wrap, write
+from drive import (
+    ODD,
+    SCHEDULERS,
+    finish,
+    hungry,
+    job_ids,
+    lines,
+    sheet,
+    shell,
+    submissions,
+    task,
+    until,
+    wdl,
+    wrap,
+    write,
+)
 
 LOCAL = ("--scheduler", "local", "--dir", "run")
 SQUARE = "Int square = read_int(stdout())"
@@ -231,6 +246,15 @@ def test_lint_errors_stop_it_unless_forced(hpcsubmit):
     assert "heap-exceeds-memory" in hpcsubmit("submit", file, *LOCAL, expect=1).err
     assert not Path("run").exists()
     assert hpcsubmit("submit", file, *LOCAL, "--force", "--wait").json == {}
+
+
+def test_the_job_cap_never_stops_what_keeps_to_it(hpcsubmit):
+    file = wdl(task("true"), "workflow w { scatter (n in range(2)) { call t { input: n = n } } }")
+    write("site.toml", 'scheduler = "local"\nmax_jobs = 1')
+    write("hpcsubmit.toml", 'site = "site.toml"\nlint.severity.too-many-jobs = "error"')
+    assert "error[too-many-jobs]" in hpcsubmit("lint", file, expect=1).out
+    _, said = finish("run", file, "--dir", "run")
+    assert "too-many-jobs" not in said
 
 
 @pytest.mark.parametrize(
