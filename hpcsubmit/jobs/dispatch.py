@@ -15,6 +15,7 @@ from hpcsubmit.jobs import folder as work
 from hpcsubmit.jobs.journal import Ending, Run
 from hpcsubmit.jobs.lots import Lot, Task, lots_of
 from hpcsubmit.jobs.packing import Packing, with_more
+from hpcsubmit.jobs.submit_folder import submit_folder
 from hpcsubmit.jobs.tracker import Tracker
 from hpcsubmit.model.errors import HpcsubmitError
 from hpcsubmit.model.request import Placement
@@ -192,7 +193,7 @@ class Dispatcher:
         )
         self._last_submission = time.time()
         try:
-            job_id = self.client.submit(script, run.submit_folder(), lot.array)
+            job_id = self.client.submit(script, submit_folder(run.folder), lot.array)
         except SchedulerError as error:
             if error.transient:
                 raise

@@ -5,7 +5,6 @@ from __future__ import annotations
 import fcntl
 import json
 import os
-import re
 import socket
 import time
 from collections.abc import Iterator
@@ -22,7 +21,6 @@ from hpcsubmit.model.request import Placement
 from hpcsubmit.model.source import Place
 from hpcsubmit.model.units import ceil_div
 from hpcsubmit.sites.setup import Setup
-from hpcsubmit.system.cache import cache_home, digest
 from hpcsubmit.system.files import RUN_FILE, read_source, shown, write_atomically
 
 FORMAT = 1
@@ -209,19 +207,6 @@ class Run:
         """A task's folder is moved aside before it is tried again."""
         aside = work.attempt_folder(self.folder / attempt.task, attempt.number)
         return aside if attempt is not self.attempts[attempt.task][-1] or aside.exists() else self.folder / attempt.task
-
-    def submit_folder(self) -> Path:
-        """Where jobs are submitted from. Schedulers expand `%j`, `$HOME` and the like in the path of a job's log.
-
-        For a run with such a path, it is a plainly named folder whose `jobs` leads to the run's.
-        """
-        if not re.search(r"[%$\\'\"`\n()&;|<>{}*?]", os.path.realpath(self.folder)):
-            return self.folder
-        plain = cache_home() / "runs" / digest(self.folder)
-        plain.mkdir(parents=True, exist_ok=True)
-        with suppress(FileExistsError):
-            (plain / "jobs").symlink_to(self.folder / "jobs")
-        return plain
 
     def manifest_of(self, name: str) -> Path:
         return self.folder / "jobs" / f"{name}.tasks"

@@ -71,7 +71,7 @@ class Errand:
         if not (trip.over or trip.stuck):
             waited = f"it did not start in {format_seconds(patience)} ({trip.state or 'no answer'}), and was cancelled"
             return unchecked("job", f"{waited}; --max-wait allows more")
-        log = "".join(read_ends(path, 1000) for path in trip.folder.glob("job*.log*"))
+        log = "".join(read_ends(path, 1000) for path in trip.folder.glob("jobs/job*.log*"))
         said = trip.state if trip.stuck else Result("it", None, log).complaint if log.strip() else "it left no log"
         message = f"job {trip.id} ({trip.placement}) did not run: {said}"
         help = f"the nodes must see {shown(trip.folder.parent.parent) or '.'}; --dir names another work folder"

@@ -1,6 +1,7 @@
 """Trips: jobs that run probes, on this machine or on a queue, and never outlive the command."""
 
 import os
+import shutil
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hpcsubmit.jobs.job import Job
+from hpcsubmit.jobs.submit_folder import submit_folder
 from hpcsubmit.model.request import Placement, Setting
 from hpcsubmit.model.shell import quote
 from hpcsubmit.model.units import format_seconds
@@ -59,7 +61,7 @@ def smallest(jobs: Sequence[Job], seconds: float) -> Placement:
 
 
 def empty_job(site: Site, placement: Placement, name: str) -> str:
-    return "\n".join(["#!/bin/bash", *directives(placement, site, name, log="job"), ""])
+    return "\n".join(["#!/bin/bash", *directives(placement, site, name, log="jobs/job"), ""])
 
 
 def travel(trips: Sequence[Trip], site: Site, timeout: float, patience: float) -> None:
@@ -71,16 +73,19 @@ def travel(trips: Sequence[Trip], site: Site, timeout: float, patience: float) -
             time.sleep(site.submit_interval if begun else 0)
             begun.append(trip)
             try:
-                trip.id = client.submit(script, trip.folder)
+                trip.id = client.submit(script, submit_folder(trip.folder))
             except SchedulerError as error:
                 trip.refusal, trip.over = error, not error.transient
         _wait([trip for trip in trips if trip.id], client, site, patience)
     finally:
         _cancel([trip for trip in begun if not trip.over], client)
+        for trip in begun:
+            if (plain := submit_folder(trip.folder)) != trip.folder:
+                shutil.rmtree(plain, ignore_errors=True)
 
 
 def _write(trip: Trip, site: Site, client: Client, timeout: float) -> Path:
-    trip.folder.mkdir()
+    (trip.folder / "jobs").mkdir(parents=True)
     head = empty_job(site, trip.placement, trip.name)
     # With no dry run, all that a node can show is that it has the command.
     dry_run = (*client.dry_run_command, "empty.sh") if client.dry_run_command else _which(client.scheduler.programs[0])

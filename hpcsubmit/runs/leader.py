@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from hpcsubmit.engines.attributes import plain_layer
 from hpcsubmit.jobs.journal import Run
 from hpcsubmit.jobs.script import Environment, Single, render
+from hpcsubmit.jobs.submit_folder import submit_folder
 from hpcsubmit.model.shell import quote
 from hpcsubmit.request.reading import BUILT_IN, read_request
 from hpcsubmit.runs.folders import LEADER_ID
@@ -53,6 +54,6 @@ def submit_leader(run: Run, setup: Setup, arguments: Sequence[str]) -> str:
     with run.driving():
         write_atomically(run.folder / "leader.sh", script)
         run.describe(outcome=None, started=time.time())
-    job_id = Client(setup.site).submit(run.folder / "leader.sh", run.submit_folder())
+    job_id = Client(setup.site).submit(run.folder / "leader.sh", submit_folder(run.folder))
     write_atomically(run.folder / LEADER_ID, job_id + "\n")
     return f"submitted the leader as {job_id} ({placement})"

@@ -286,6 +286,15 @@ def test_on_node(preflight, testbed_site, images, scheduler):
     has(outcome, "unchecked kernel in cuda.sif nvcc exited with 0, but built no program")
 
 
+@pytest.mark.parametrize("scheduler", ["slurm", "sge"])
+def test_on_node_in_a_folder_whose_name_the_scheduler_would_expand(preflight, testbed_site, scheduler, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", os.path.abspath("cache"))
+    testbed_site(scheduler)
+    (folder := Path("%j $HOME")).mkdir()
+    has(preflight(task(), "--on-node", "--dir", folder), "ok submitting from the node")
+    assert os.listdir("cache/hpcsubmit/runs") == []
+
+
 def compiler(kernel):
     """An nvcc whose programs run this shell code."""
     build = f"printf '#!/bin/sh\\n{kernel}' >kernel; chmod +x kernel"
