@@ -16,6 +16,7 @@ from hpcsubmit.images.reference import is_path
 from hpcsubmit.model.errors import HpcsubmitError
 from hpcsubmit.model.request import Placement, Request
 from hpcsubmit.model.units import MIB
+from hpcsubmit.request.reading import Layer
 from hpcsubmit.sites.setup import Setup
 from hpcsubmit.system.cache import Cache
 from hpcsubmit.system.files import find_upwards
@@ -27,15 +28,21 @@ from hpcsubmit.wdl.loader import Loader
 
 
 class Job:
-    def __init__(self, call: Call, setup: Setup) -> None:
+    def __init__(self, call: Call, setup: Setup, engine_defaults: Layer | None = None) -> None:
         self.call = call
+        self._engine_defaults = engine_defaults or {}
         self.setup = setup
         self.name = call.name
         call.granted = self._granted
 
     @cached_property
     def request(self) -> Request:
-        return self.with_located_image(self.setup.request(self.name, self.call.stated, self.call.from_command_line))
+        layers = [*self.call.stated, self._engine_defaults]
+        return self.with_located_image(self.setup.request(self.name, layers, self.call.from_command_line))
+
+    def under_engine(self, defaults: Layer) -> Job:
+        """The job that hpcsubmit writes for an engine with these default attributes."""
+        return Job(self.call, self.setup, defaults) if defaults else self
 
     def with_located_image(self, request: Request) -> Request:
         image = request.container.value

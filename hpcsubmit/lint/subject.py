@@ -140,11 +140,8 @@ class CallSubject(Subject):
         if self.submission:
             self.stated = read_request(job.call.stated, job.setup.project.dialect)
             self.request = job.with_located_image(replace(self.stated, container=self._sent_image(self.submission)))
-        elif defaults := self.prediction.defaults:
-            request = job.setup.request(job.name, [*job.call.stated, defaults], job.call.from_command_line)
-            self.request = self.stated = job.with_located_image(request)
         else:
-            self.request = self.stated = job.request
+            self.request = self.stated = job.under_engine(self.prediction.defaults).request
 
     def _sent_image(self, submission: Submission) -> Setting[str]:
         for key in ("singularity", "container", "docker"):

@@ -71,7 +71,8 @@ class Overview:
                 request = read_request(job.call.stated, setup.project.dialect)
                 variant = _Variant(job, request, request.queue.value, prediction)
             else:
-                variant = _Variant(job, job.request, self._queue(job), prediction)
+                ours = job.under_engine(prediction.defaults) if prediction else job
+                variant = _Variant(ours, ours.request, self._queue(ours), prediction)
             self.calls.setdefault(job.name, []).append(variant)
 
     def _queue(self, job: Job) -> str | None:

@@ -236,6 +236,22 @@ def test_capers_own_flags_and_queue_give_way_to_hpcsubmit_and_overrides_act(hpcs
     assert "Found nothing wrong" in hpcsubmit("lint", "--engine", "caper", "--engine-config", "caper.conf").out
 
 
+def test_show_and_lint_agree_on_an_engines_defaults_under_hpcsubmit(hpcsubmit):
+    Path("work.wdl").write_text("version 1.0 task work { command <<< true >>> runtime { cpu: 2 } }")
+    queues = '[{ name = "short", max_time = "1h" }, { name = "long", max_time = "1d" }]'
+    Path("site.toml").write_text(f'scheduler = "slurm"\nqueue = {queues}')
+    ours = hpcsubmit("engine", "cromwell", "--site", "site.toml").out
+    options = ("work.wdl", "--site", "site.toml", "--engine", "cromwell", "--engine-config", "ours.conf")
+    defaults = 'backend.providers.hpcsubmit.config.default-runtime-attributes { cpu = 9, walltime = "%s" }'
+
+    Path("ours.conf").write_text(ours + defaults % "30m")
+    [call] = hpcsubmit("show", *options, "--format", "json").json["calls"]
+    assert (call["cpu"], call["time_minutes"], call["queue"]) == (2, 30, "short")
+    Path("ours.conf").write_text(ours + defaults % "2d")
+    assert "no-queue-fits" in hpcsubmit("lint", *options, expect=1).out
+    assert "no queue fits" in hpcsubmit("show", *options, expect=1).err
+
+
 SOUND = {
     "caper": 'backend=slurm\nsge-pe=a\nslurm-resource-param=-c ${cpu} ${"--gres=gpu:" + gpu} -t ${time * 60}\n',
     "cromwell": BACKEND % "sbatch -c ${cpu} --mem=$((${round(memory_gb)} / 2))G -t ${time_minutes} ${script}",
