@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 import pytest
 from click.testing import CliRunner
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from hpcsubmit.cli import main
 
@@ -20,8 +21,11 @@ TESTBED = Path(os.environ.get("HPCSUBMIT_TESTBED", "/var/tmp/hpcsubmit-testbed")
 
 # Tests start hundreds of Python processes, which should not each compile the package.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+UNTIMED = {"deadline": None, "suppress_health_check": [HealthCheck.too_slow]}
+settings.register_profile("seeded", derandomize=True, database=None, max_examples=150, **UNTIMED)
 settings.load_profile("seeded")
 
 

@@ -85,7 +85,17 @@ os.wait()
 while not os.path.exists("done"):
     time.sleep(0.02)
 """
-WORK = "data = b'x' * (100 << 20)\nwhile time.process_time() < 0.4: pass\nlinger(); open('done', 'w')"
+WORK = """
+data = b"x" * (100 << 20)
+while time.process_time() < 1: pass
+with open("spent", "w") as file: print(time.process_time(), file=file)
+linger(); open("done", "w")
+"""
+
+
+def counted_once(cpu_seconds):
+    """Against the worker's own clock, since filling its memory may take any time."""
+    return 0.9 < cpu_seconds / float(Path("spent").read_text()) < 1.8
 
 
 def test_orphans_count_off_the_main_thread_and_other_commands_do_not():
@@ -94,14 +104,14 @@ def test_orphans_count_off_the_main_thread_and_other_commands_do_not():
         busy = pool.submit(monitor_command, argv, log=LOG, interval=0.1)
         idle = pool.submit(monitor_command, ["sh", "-c", "until [ -e done ]; do sleep 0.1; done"], interval=0.1)
     assert busy.result().peak_memory_mib > 100 > 20 > idle.result().peak_memory_mib
-    assert 0.35 < busy.result().cpu_seconds < 0.75
+    assert counted_once(busy.result().cpu_seconds)
 
 
 def test_the_command_line_also_finds_orphans_that_cleared_their_environment():
     monitor("--log", LOG, "--interval", "0.1", "--", *python(ORPHAN.format(environment="{}")), python(WORK)[-1])
     summary = read_log(LOG).summary
     assert summary.peak_memory_mib > 100
-    assert 0.35 < summary.cpu_seconds < 0.75
+    assert counted_once(summary.cpu_seconds)
 
 
 def test_streams_and_status_pass_through():
@@ -125,7 +135,6 @@ def test_signals_are_passed_on(name):
         [*MONITOR, "--log", LOG, "sh", "-c", script],
         stdout=subprocess.PIPE,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as job:
         job.stdout.readline()
         job.send_signal(signal.Signals[f"SIG{name}"])

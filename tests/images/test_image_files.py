@@ -187,7 +187,7 @@ def listing_or_refusal(data, edits):
         return str(error)
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
 @given(st.data())
 def test_damaged_sif_headers_raise_nothing_else(images, data):
     start = offset_of(images / "cuda.sif")

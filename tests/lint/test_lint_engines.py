@@ -261,7 +261,7 @@ SLIPS = [*"\n \"'${}[]()=:#%\\0-.é", "", "${", ">>>", "null", "9" * 40, "1e999"
 
 
 @pytest.mark.parametrize("engine", SOUND)
-@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
 @given(st.data())
 def test_a_damaged_file_gives_a_report(hpcsubmit, engine, data):
     text = SOUND[engine]

@@ -382,7 +382,7 @@ def test_a_job_that_waits_too_long_is_cancelled(preflight, held):
 
 def test_ctrl_c_cancels_the_jobs(held):
     argv = ["hpcsubmit", "preflight", task(), "--site=site.toml", "--on-node"]
-    with subprocess.Popen(argv, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as command:
+    with subprocess.Popen(argv) as command:
         while not held():
             assert command.poll() is None
             time.sleep(0.1)

@@ -171,9 +171,9 @@ def test_resume_gives_a_killed_task_more_up_to_the_sites_limit(hpcsubmit, slurm)
 
 
 def test_a_time_kill_is_retried_with_more_and_the_rest_of_its_chunk_is_not_lost(hpcsubmit, testbed_site, monkeypatch):
-    # Grid Engine counts in seconds, so the first job is given three of them.
+    # Grid Engine counts in seconds, so the first job gets enough to reach row 2 on a busy machine.
     site = testbed_site("sge")
-    wrap(monkeypatch, "qsub", '[[ $call == 1 ]] && set -- -l h_rt=3 "$@"')
+    wrap(monkeypatch, "qsub", '[[ $call == 1 ]] && set -- -l h_rt=15 "$@"')
     file = counting(f"[ ~{{n}} != 2 ] || ! mkdir {Path.cwd()}/once || sleep 100")
     write("hpcsubmit.toml", "monitor = false")
     hpcsubmit(
