@@ -14,7 +14,7 @@ KNOWN = [
     "7 / 2 + 7 % 4 * 3 - 1",
     "7.0 / 2",
     "2 ** 10",
-    "[ceil(1.01), floor(1.99), round(2.5), round(2.49)]",
+    "[ceil(1.01), floor(1.99), round(2.5), round(2.49), round(-2.49), round(-2.51)]",
     "[min(1, 2.5), max(1, 2.5)]",
     '"~{min(3, 2)} ~{max(3, 2.0)} ~{1 < 2}"',
     '3.75 + " GiB"',
@@ -65,16 +65,21 @@ def test_known_values_are_those_of_miniwdl(expression):
     assert as_json(value(expression).value) == oracle(expression)
 
 
+def test_a_negative_half_is_rounded_up():
+    """The specification says "half up". miniwdl goes away from zero, so it is no oracle here."""
+    assert value("round(-3.5)").value == -3
+
+
 def _compound(numbers):
     forms = [
         "({} + {})",
         "{} - {}",
         "{} * {}",
         "max({}, {})",
-        "ceil({} / 1.5) % 7 + {}",
+        "(ceil({} / 1.5) % 7) + {}",
         "(if {} < 3 then {} else 2.5)",
     ]
-    forms += ["select_first([None, {}, {}])", "round({} + 0.5 * {})", "({}, {}).right"]
+    forms += ["select_first([None, {}, {}])", "round(max({} + 0.5 * {}, -0.25))", "({}, {}).right"]
     return st.builds(str.format, st.sampled_from(forms), numbers, numbers)
 
 
