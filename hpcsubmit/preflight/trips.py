@@ -66,22 +66,22 @@ def empty_job(site: Site, placement: Placement, name: str) -> str:
 
 def travel(trips: Sequence[Trip], site: Site, timeout: float, patience: float) -> None:
     """Submit them and wait. Whatever is left after `patience` seconds, or on Ctrl-C, is cancelled."""
-    client, begun = Client(site, timeout), list[Trip]()
+    client, begun, folders = Client(site, timeout), list[Trip](), set[Path]()
     try:
         for trip in trips:
             script = _write(trip, site, client, timeout)
+            folders.add(cwd := trip.folder if site is LOCAL else submit_folder(trip.folder))
             time.sleep(site.submit_interval if begun else 0)
             begun.append(trip)
             try:
-                trip.id = client.submit(script, submit_folder(trip.folder))
+                trip.id = client.submit(script, cwd)
             except SchedulerError as error:
                 trip.refusal, trip.over = error, not error.transient
         _wait([trip for trip in trips if trip.id], client, site, patience)
     finally:
         _cancel([trip for trip in begun if not trip.over], client)
-        for trip in begun:
-            if (plain := submit_folder(trip.folder)) != trip.folder:
-                shutil.rmtree(plain, ignore_errors=True)
+        for plain in folders - {trip.folder for trip in trips}:
+            shutil.rmtree(plain, ignore_errors=True)
 
 
 def _write(trip: Trip, site: Site, client: Client, timeout: float) -> Path:

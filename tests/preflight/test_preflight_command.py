@@ -295,6 +295,13 @@ def test_on_node_in_a_folder_whose_name_the_scheduler_would_expand(preflight, te
     assert os.listdir("cache/hpcsubmit/runs") == []
 
 
+def test_checks_on_this_machine_need_no_cache_in_such_a_folder(preflight, monkeypatch):
+    local_site()
+    monkeypatch.setenv("XDG_CACHE_HOME", os.path.abspath("site.toml"))
+    (folder := Path("%j $HOME")).mkdir()
+    assert findings(preflight(task(), JSON, "--dir", folder)) == []
+
+
 def compiler(kernel):
     """An nvcc whose programs run this shell code."""
     build = f"printf '#!/bin/sh\\n{kernel}' >kernel; chmod +x kernel"
