@@ -33,6 +33,7 @@ _CHAINED = "The above exception was the direct cause"
 _CUT_OFF = re.compile(r"\b(Killed|Segmentation fault|Bus error|Terminated|Broken pipe|command not found)\b")
 # A line that says no more than this only passes on the reason above it.
 _NOT_OPENED = re.compile(r"(error|fail\w*|not|n't|unable)\W+(\w+ )?(open|load)", re.I)
+_TAKES_THE_CPU = re.compile(r"fall(s|ing)? ?back (on ?)?to (the )?cpu", re.I)
 _BUG = re.compile(r"(Key|Index|Type|Value|Attribute|Assertion|ZeroDivision|UnboundLocal|Syntax)Error\b")
 _FAULT_OF_A_FILE = re.compile(
     r"\b(?:(?P<absent>missing|not exist|not found)|(?P<damaged>empty|corrupt\w*|truncated)"
@@ -224,6 +225,8 @@ def _weighed(signature: Signature, place: Place, lines: Sequence[Line], errors: 
 def _is_doubtful(signature: Signature, place: Place, lines: Sequence[Line]) -> bool:
     """Says whether a line may follow from an earlier failure, is a program's guess, or did not end the script."""
     if signature.loose and _was_survived(place, lines):
+        return True
+    if signature.gpu and any(_TAKES_THE_CPU.search(line.text) for line in lines if line.place.line > place.line):
         return True
     return signature.symptom and (
         _tells_of_a_cut(lines) or follows_an_exception(place, lines) or _offers_several_causes(place.text)

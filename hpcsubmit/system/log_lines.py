@@ -24,7 +24,7 @@ _LEVEL = re.compile(
     | (?P<WARNING> WARN | (?i:warn)(?=[]:|]) | \w*(?i:warning) | W(?=\d{4}\ |\ tensorflow|::) )
     | (?P<ERROR> ERROR?|EXCEPTION|FAILURE(?=:)|FATAL|CRITICAL|SEVERE|EXITING\ because | E(?=::)
         | [\w.$]*(?:Error|Exception)(?!\ rate) | panicked | (?i:assertion).{0,80}\ failed
-        | (?i:error|fatal|panic|critical)(?=[]:|,!]|\ ==|\ while|\ in\ |\ writing) )
+        | (?i:error|fatal|panic|critical)(?=[]:|,!]|\ ==|\ while|\ (?:in|at)\ |\ writing) )
     ) (?![A-Za-z/-]|[._]\w)"""
 )
 # With no word for its level: `tool: cannot ...`, or an exception by its full name, such as `a.b.NoLuck: ...`.
@@ -46,6 +46,10 @@ _FILLER = re.compile(
     r"|^STACK[: ]|^Calls: |^Backtrace:|^ *\d+[.:] +(?:[│├└]|0x[0-9a-f]{6}|\S+::)|^ *\[Exception type: "  # Perl, R, Rust
     r"|\) ?\[0x[0-9a-f]+\]$|^ +\d+ +\[0x[0-9a-f]+\] |^HDF5-DIAG: |^  #\d{3}: \S+ line \d|^    m(?:aj|in)or: "
     r"|^(?:Please (?:report|provide us|send|contact)|Thank you for using|In case you have troubles|or report an issue) "
+    # PyTorch's and JAX's standing advice, and the summary that torchrun prints below its workers' errors.
+    r"|^(?:Search for `cuda|CUDA kernel errors might|For debugging consider|Compile with `TORCH_|Set TORCHDYNAMO_)"
+    r"|^For simplicity, JAX |^\S+\.py FAILED$|^(?:Failures|Root Cause \(.*\)):$|^  <NO_OTHER_FAILURES>"
+    r"|^  (?:time|host|rank|exitcode|error_file|traceback) *: "
 )
 # What shells and wrappers add after any failure.
 _ECHO = re.compile(
@@ -54,7 +58,7 @@ _ECHO = re.compile(
     r"|encountered internal \w+( 2)? exception|fatal error, exiting$|did not run to completion|pipeline aborted$"
     r"|exiting with failure status|program halted|^g?make(\[\d+\])?: \*\*\* \[|^error in rule |^ruleexception:$"
     r"|because a job execution failed|^died at |(analysis|pipeline|run) failed\W*$"
-    r"|assertion .(0|false). failed",
+    r"|assertion .(0|false). failed|ChildFailedError|failed \(exitcode: ",
     re.I,
 )
 # A usage text has a banner, such a heading, mostly indented lines and options, and then closing remarks.
@@ -75,6 +79,8 @@ _MESSAGE = re.compile(
 )
 # A figure with its label, in any order: "12 reads removed", "Removed 12 reads" or "Reads removed: 12 (3%)".
 _FIGURE = re.compile(r"(^|: )\W*\d[\d,]* [\w+]|^\W*[A-Z]\w+(ed|nd) \d[\d,]* |:\s+\d[\d,.]*%?( \(.*\))?\s*$")
+# Each worker of a distributed PyTorch job starts its lines like this.
+_RANK = re.compile(r"^\[rank\d+\]: ")
 _OPTION = re.compile(r"\s+--?[A-Za-z]")
 _CRASH = re.compile(r"(^|\d )(Killed|Aborted|Segmentation fault|Bus error|Terminated)\b")
 
@@ -169,12 +175,13 @@ def last_lines(log: Path) -> list[Line]:
     saying, frames, frame = [], {}, ""
     for number, data in raw:
         text = data.rstrip().rpartition(b"\r")[2].lstrip(b"\0")[:LONGEST_LINE].decode(errors="replace")
+        own_words = _RANK.sub("", text)
         # Python shows a line of source under each frame.
-        if text.lstrip().startswith('File "'):
+        if own_words.lstrip().startswith('File "'):
             frame = text
-        elif not text.startswith("    "):
+        elif not own_words.startswith("    "):
             frames[number], frame = frame, ""
-        if not frame and not _FILLER.search(text):
+        if not frame and not _FILLER.search(own_words):
             saying.append((number, text))
     name = shown(log)
     places = (Place(name, n, len(text) - len(text.lstrip()) + 1, len(text.strip()), text) for n, text in saying)

@@ -11,7 +11,9 @@ import pytest
 from drive import finish, task, wdl, write
 from left_folders import cromwell_job
 
-RECORDED = tomllib.loads(Path(__file__).with_name("real_tools.toml").read_text())["log"]
+RECORDED = [
+    log for file in sorted(Path(__file__).parent.glob("real_*.toml")) for log in tomllib.loads(file.read_text())["log"]
+]
 READS = "".join(f"@r{n}\n{''.join(random.Random(n).choices('ACGT', k=50))}\n+\n{'I' * 50}\n" for n in range(500))
 
 
@@ -38,6 +40,11 @@ def test_a_file_that_cannot_be_opened_is_not_called_missing_if_it_is_there(hpcsu
         ("gzip: a.gz: No space left on device\n" + "working\n" * 20 + "a.gz: unexpected end of file\n", "disk-full"),
         ("script: line 9: syntax error: unexpected end of file\n", "command-broken"),
         ("No input file specified.\nsamtools sort: truncated file. Aborting\n", "wrong-arguments"),
+        ("GPUassert: out of memory kernel.cu 31\n", "gpu-out-of-memory"),
+        ("cudaMalloc failed: out of memory\n", "gpu-out-of-memory"),
+        ("torch.OutOfMemoryError: HIP out of memory. Tried to allocate 2.00 GiB\n", "gpu-out-of-memory"),
+        ("/opt/gpu/tool: fatal: out of memory\n", "unknown-failure"),
+        ("tool on gpu-07: error: out of memory\n", "unknown-failure"),
         ("IndexError: list index out of range\n", "unknown-failure"),
         ("tool: the folder out already exists\n", "output-exists"),
         ("tool: the folder out already exists\nKeyError: 'x'\n", "unknown-failure"),
