@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hpcsubmit.dispatch.journal import Attempt, Run
 from hpcsubmit.dispatch.states import Cause, Ending
-from hpcsubmit.failures import best_match, kill_in
+from hpcsubmit.failures import LogMatch, best_match, kill_in
 from hpcsubmit.jobs import task_folder
 from hpcsubmit.schedulers.client import AccountingRecord
 
@@ -56,7 +56,10 @@ def judged(run: Run, attempt: Attempt, code: int | None, record: AccountingRecor
         return Ending(cause, code, suspect=node if cause == Cause.NODE else None)
     if signalled:
         return Ending(Cause.CANCELLED, code, "its job was sent a signal")
-    return _by_exit_code(run, attempt, code, record, node, log_blames_node=bool(seen and seen.signature.node))
+    if code is not None and _accepts(folder, attempt, code):
+        return Ending(Cause.OK, code)
+    suspect = node if _may_be_the_nodes_fault(run, attempt, record, seen) else None
+    return Ending(Cause.LOST if code is None else Cause.EXIT, code, suspect=suspect)
 
 
 def _was_never_reached(run: Run, attempt: Attempt) -> bool:
@@ -64,14 +67,12 @@ def _was_never_reached(run: Run, attempt: Attempt) -> bool:
     return not task_folder.has_started(run.folder_of(attempt)) and job_started(run, attempt)
 
 
-def _by_exit_code(
-    run: Run, attempt: Attempt, code: int | None, record: AccountingRecord | None, node: str, log_blames_node: bool
-) -> Ending:
-    """Returns the ending of an attempt that nothing has killed."""
-    if code is not None and _accepts(run.folder_of(attempt), attempt, code):
-        return Ending(Cause.OK, code)
-    is_nodes_fault = log_blames_node or _fell_short(run, attempt, record)
-    return Ending(Cause.LOST if code is None else Cause.EXIT, code, suspect=node if is_nodes_fault else None)
+def _may_be_the_nodes_fault(run: Run, attempt: Attempt, record: AccountingRecord | None, seen: LogMatch | None) -> bool:
+    """Says whether another node might run an attempt that has failed, and that nothing has killed."""
+    # Unless the host's toolkit is bound into it, an image lacks nvcc on every node alike.
+    if seen and "inside the image [nvcc-missing]" in seen.place.text and not run.setup.site.container.cuda:
+        return False
+    return bool(seen and seen.signature.node) or _fell_short(run, attempt, record)
 
 
 def node_of(folder: Path, record: AccountingRecord | None) -> str:

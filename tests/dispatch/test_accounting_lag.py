@@ -1,9 +1,15 @@
-"""For some seconds, Slurm's accounting has a short element of an array only under the element's own id."""
+"""Slurm's accounting may be off, and for some seconds it has a short element of an array only under its own id."""
 
+import os
+import re
+import subprocess
 from pathlib import Path
 
 import pytest
-from drive import bare_site, lines, sheet, task, wdl, wrap
+from drive import bare_site, lines, sheet, task, until, wdl, wrap, write
+
+from hpcsubmit.schedulers.client import Client
+from hpcsubmit.sites.catalog import plain_site
 
 TIMES = "00:00.3|1798200551|1798200551|1798200553"
 
@@ -28,3 +34,22 @@ def test_only_a_good_end_under_its_own_id_ends_the_wait(hpcsubmit, slurm, monkey
     words = "--each", sheet(2), "--chunk", "1", "--retries", "0", "--wait", "--dir", "run"
     hpcsubmit("submit", wdl(task("true")), *words, expect=None)
     assert [row["state"] for row in lines("run/results.jsonl")] == [state, "done"]
+
+
+def test_without_accounting_the_controller_says_how_jobs_ended(slurm, monkeypatch):
+    settings = re.sub(r"(?m)^AccountingStorage.*", "", Path(os.environ["SLURM_CONF"]).read_text())
+    monkeypatch.setenv("SLURM_CONF", str(write("slurm.conf", settings).absolute()))
+    assert "disabled" in subprocess.run(["sacct"], capture_output=True, text=True).stderr
+
+    def submit(*words):
+        return subprocess.check_output(["sbatch", "--parsable", *words], text=True).strip()
+
+    array = submit("--array=1-2", "--wrap", "exit $((SLURM_ARRAY_TASK_ID - 1))")
+    held, cancelled = submit("--hold", "--wrap", "true"), submit("--hold", "--wrap", "true")
+    client = Client(plain_site("slurm").site)
+    client.cancel([cancelled])
+    until(lambda: not {array, cancelled} & {job.id for job in client.queue([array])})
+    records = client.accounting([array, held, cancelled])
+    client.cancel([held])
+    outcomes = {(each.id, each.index): (each.outcome, each.node) for each in records}
+    assert outcomes == {(array, 1): ("ok", "cpu1"), (cancelled, None): ("cancelled", "")}

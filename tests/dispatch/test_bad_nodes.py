@@ -73,6 +73,13 @@ def test_a_node_that_lacks_the_container_runtime(start_university, images):
     assert re.findall(r"--exclude=(.*)", "".join(scripts())) in (["n3", "n3,n1"], ["n3", "n1,n3"])
 
 
+def test_an_image_without_nvcc_is_no_fault_of_a_node(slurm, apptainer, images):
+    site("slurm")
+    flow = wdl(task("nvcc --version", f'container: "{images}/plain.sif"'))
+    _, said = finish("run", flow, *RUN, "--force", expect=1)
+    assert len(scripts()) == 1 and "does not run inside the image" in said
+
+
 def test_a_job_that_slurm_holds_after_a_failed_prolog(start_university):
     prolog = write("prolog.sh", "#!/bin/bash\n[[ $SLURMD_NODENAME != n1 ]]\n")
     prolog.chmod(0o755)

@@ -36,6 +36,8 @@ _OUTCOMES: dict[str, Outcome] = {
     "CANCELLED": "cancelled", "NODE_FAIL": "node", "BOOT_FAIL": "node", "PREEMPTED": "preempted",
 }  # fmt: skip
 _FIELDS = "JobID,State,ExitCode,MaxRSS,TotalCPU,Submit,Start,End,ReqMem,Partition,NodeList"
+# The same columns from squeue, as far as it has them.
+_QUEUE_FIELDS = "%i|%T|0:0|||%V|%S|%e||%P|%N"
 _QUEUE_FORMAT = "%F|%K|%T|%r|%S|in %P %q|%j"
 _QUEUE_ROW = re.compile(
     r"^([0-9]+)\|([^|\n]*)\|([A-Z_]+)\|([^|\n]*)\|(?:([0-9]{9,}|N/A|Unknown)\|)?(?:in ([^|\n]*)\|)?(.*)", re.M
@@ -110,7 +112,20 @@ class SlurmCommands(Commands):
     def accounting(self, ids: Sequence[str]) -> Iterator[AccountingRecord]:
         for cluster, numbers in _by_cluster(ids).items():
             options = ("--noheader", "--parsable2", f"--jobs={','.join(numbers)}", f"--format={_FIELDS}")
-            yield from _records(answer(self.ask("sacct", *options, *(_flag(cluster) or ["--federation"]))), cluster)
+            result = self.ask("sacct", *options, *(_flag(cluster) or ["--federation"]))
+            if "accounting storage is disabled" in result.stderr:
+                yield from self._lately_ended(cluster)
+            else:
+                yield from _records(answer(result), cluster)
+
+    def _lately_ended(self, cluster: str) -> Iterator[AccountingRecord]:
+        """Asks the controller, which remembers for some minutes how a job has ended.
+
+        Failed jobs are left out, since squeue's format has no exit code.
+        """
+        states = ",".join(state for state in _OUTCOMES if state != "FAILED")
+        mine = ("--noheader", "--all", f"--user={self.user}", *_flag(cluster))
+        return _records(answer(self.ask("squeue", *mine, f"--states={states}", f"--format={_QUEUE_FIELDS}")), cluster)
 
     def finished(self, name: str, script: str) -> list[str]:
         """Returns the ids of this user's recent jobs of that name, on the clusters that the script may go to."""
