@@ -42,13 +42,16 @@ FILE_MARKS = (
     Mark("cuda", r"(?:torch|jaxlib)-.*\+cu(?:da)?(\d\d).*\.dist-info"),
     Mark("cuda", rf"(?:cudatoolkit|cuda-version|cuda-cudart)-{_V}.*\.json", "/conda-meta"),
     Mark("", rf"cuda-{_V}", "/usr/local"),
+    # Debian and Ubuntu install this runtime along with Open MPI, so there it is no sign of a program for AMD's cards.
+    Mark("hip", r"libamdhip64\.so[.\d]*", "-linux-gnu"),
     Mark("rocm", r"libamdhip64\.so[.\d]*|libtorch_hip\.so"),
+    Mark("rocm", r"librocblas\.so[.\d]*"),
     Mark("rocm", r"rocm(?:-[.\d]+)?", "/opt"),
 )
 # The same names more loosely, for `find` inside a container.
 FILE_GLOBS = (
     *("nvcc", "bash", "libcu*", "libnvrtc*", "lib*cuda.so", "libOpenMMCUDA.so", "*_cu*.dist-info", "*+cu*.dist-info"),
-    *("cuda*", "libamdhip64*", "libtorch_hip.so", "rocm*"),
+    *("cuda*", "libamdhip64*", "libtorch_hip.so", "librocblas*", "rocm*"),
 )
 
 # The start of NAME=VALUE, for variables and labels. "gpu" is an intent to use one, and proves nothing.
@@ -121,8 +124,9 @@ def from_files(paths: Iterable[str], config: Config, source: FactSource = "files
     traces = [trace for path in marked if (trace := _file_trace(path))]
     shown = {what for trace in traces for what in trace.shows}
     stated = list(_config_traces(config))
-    phrases = _phrases([trace for trace in traces if trace.shows not in ((), ("bash",))])
-    facts = ImageFacts("cuda" in shown, None, "nvcc" in shown, "rocm" in shown, "bash" in shown, source, certain=True)
+    phrases = _phrases([trace for trace in traces if trace.shows not in ((), ("bash",), ("hip",))])
+    rocm = "rocm" in shown or (None if "hip" in shown else False)
+    facts = ImageFacts("cuda" in shown, None, "nvcc" in shown, rocm, "bash" in shown, source, certain=True)
     if facts.cuda:
         majors = {trace.version.partition(".")[0] for trace in traces if trace.version}
         # A variable may outlive the toolkit that it described, so it only refines what the files say.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from hpcsubmit.shell.gpu_signs import Sign
+from hpcsubmit.shell.gpu_signs import Sign, python_code
 from hpcsubmit.shell.names import words_of
 from hpcsubmit.shell.options import commands
 from hpcsubmit.shell.programs import is_cpu_program
@@ -63,7 +63,7 @@ def learning_signs(script: str) -> list[Sign]:
 def _signs_in(script: str) -> Iterator[Sign]:
     for command in commands(script):
         invocation = command.invocation
-        code = invocation.document if invocation.program.startswith("python") else ""
+        code = python_code(invocation)
         if (imported := _IMPORTED.search(code)) and _COMPUTES.search(code):
             yield Sign(f"this code runs a model with `{imported[1]}`", invocation.words[0])
         model = "" if invocation.assigns else model_named_in(command.words[0].text)

@@ -34,6 +34,13 @@ _GIVES_UP = re.compile(r"(?:nvidia-smi[^|\n]*\|\|.*|(?<=if ! )nvidia-smi(?s:(?!\
 _TUNES_THE_GPU = re.compile(r"TF_FORCE_GPU_ALLOW_GROWTH|TF_GPU_ALLOCATOR|PYTORCH_CUDA_ALLOC_CONF|CUDA_LAUNCH_BLOCKING")
 _LOOKS_AROUND = re.compile("cat|cut|date|echo|grep|head|hostname|ls|lspci|nvidia-smi|set|sleep|tee|uname|wc")
 _USES_CUDA = re.compile(r"""^(?!\s|#).*(\.cuda\(\)|(\.to\(|device\(|device *= *)["']cuda)""", re.M)
+# Code that takes a GPU if there is one, as `"cuda" if torch.cuda.is_available() else "cpu"` does.
+_PREFERS_CUDA = re.compile(
+    r"""^[^#\n]*\bif\b.*(cuda\.(is_available|device_count)\(\)|list_physical_devices\(.GPU)"""
+    r"""|^[^#\n]*\w *= *[\w.]*cuda\.is_available\(\)""",
+    re.M,
+)
+_MOVES_TO_THE_GPU = re.compile(r"""["'](cuda|/?gpu):?[\w{}]*["']|\.cuda\(\)|\b(use_)?(gpu|cuda) *= *[\w.]""")
 
 
 class Sign(NamedTuple):
@@ -59,8 +66,26 @@ def gpu_signs(script: str) -> Iterator[Sign]:
             yield Sign("`nvidia-smi` must succeed here", invocation.words[0])
         elif invocation.program == "nvidia-smi" and invocation.sure and not invocation.captured and not looks:
             yield Sign("the command counts on `nvidia-smi`", invocation.words[0])
-        if invocation.program.startswith("python") and _insists(invocation):
+        if _insists(python_code(invocation)):
             yield Sign("this code insists on CUDA", invocation.words[0])
+
+
+def silent_fallbacks(script: str) -> Iterator[Sign]:
+    """Yields the places of Python code that is written for a GPU, and takes the CPU where it finds none."""
+    if not MENTIONS.search(script.lower()) or _SWITCHED_OFF.search(script):
+        return
+    for invocation in reached(script):
+        code = python_code(invocation)
+        if _PREFERS_CUDA.search(code) and _MOVES_TO_THE_GPU.search(code):
+            yield Sign("this code falls back to the CPU if it finds no GPU", invocation.words[0])
+
+
+def python_code(invocation: Invocation) -> str:
+    """Returns the code that a command gives to Python in a here-document or with `-c`, one statement a line."""
+    if not invocation.program.startswith("python"):
+        return ""
+    inline = invocation.option("-c")
+    return invocation.document or (re.sub("; *", "\n", inline.text.strip()) if inline else "")
 
 
 def only_asks_the_driver(script: str) -> bool:
@@ -106,7 +131,5 @@ def _must_succeed(invocation: Invocation, script: str) -> bool:
     return modes[-1:] == ["-"] or invocation == reached(script)[-1]
 
 
-def _insists(invocation: Invocation) -> bool:
-    inline = invocation.option("-c")
-    code = invocation.document or (re.sub("; *", "\n", inline.text.strip()) if inline else "")
+def _insists(code: str) -> bool:
     return bool(_ASSERTS.search(code) or (_USES_CUDA.search(code) and "is_available" not in code))

@@ -34,9 +34,14 @@ def matching_gpu_types(request: Request, site: Site) -> list[str]:
 
 
 def gpu_vendor(placement: Placement, site: Site) -> GpuVendor:
-    """Says who made the GPUs that a placed job gets: what its queue states, else what their type or the site says."""
+    """Says who made the GPUs that a placed job gets. Where the site does not tell, it is NVIDIA."""
+    return known_gpu_vendor(placement, site) or "nvidia"
+
+
+def known_gpu_vendor(placement: Placement, site: Site) -> GpuVendor | None:
+    """Returns the maker that the job's queue states, or else the one that the cards' type or the site names."""
     queue = queue_for(placement, site)
     types = [placement.gpu_type] if placement.gpu_type else [node.gpu_type for node in nodes_for(placement, site)]
     by_type = {vendor_of(name) for name in types if name} - {None}
     stated = queue.gpu_vendor if queue else None
-    return stated or (by_type.pop() if len(by_type) == 1 else None) or site.gpu.vendor or "nvidia"
+    return stated or (by_type.pop() if len(by_type) == 1 else None) or site.gpu.vendor

@@ -87,6 +87,8 @@ def test_real_sifs_are_read_with_no_program_at_all(images, monkeypatch):
         ),
         (("usr/local/cuda-12.2/README", "usr/lib/libcuda.so.1"), (False, None, False, False)),
         (("opt/rocm/lib/libamdhip64.so.6",), (False, None, False, True)),
+        (("usr/lib/x86_64-linux-gnu/libamdhip64.so.5",), (False, None, False, None)),
+        (("usr/lib/x86_64-linux-gnu/librocblas.so.0",), (False, None, False, True)),
     ],
 )
 def test_files_as_evidence(files, expected):

@@ -2,14 +2,15 @@
 
 An error if the command is sure to run a program of the table in GPU mode, unless no site and no engine is known and the
 task leaves its resources to a lab's own backend. Any other sign is a warning: a CUDA device or a GPU flag among the
-options, a variable that tunes a GPU, `nvidia-smi` with no fallback, Python code that insists on CUDA, a type of card
-with no count, an input such as `use_gpu` that is true, a task that is named for the GPU, or a GPU image. So is deep
-learning: a program such as ColabFold, an option or an input such as `epochs`, a batch size together with a model, code
-that runs a model with PyTorch or its like, or a model as an input in an image for deep learning.
+options, a variable that tunes a GPU, `nvidia-smi` with no fallback, Python code that insists on CUDA or falls back to
+the CPU, a type of card with no count, an input such as `use_gpu` that is true, a task that is named for the GPU, or a
+GPU image. So is deep learning: a program such as ColabFold, an option or an input such as `epochs`, a batch size
+together with a model, code that runs a model with PyTorch or its like, or a model as an input in an image for deep
+learning.
 
 An image gives only a note if it merely holds CUDA, by the lock file, or if other tasks of the file do ask for a GPU.
-What looks for a GPU first, is switched off or stands in a comment is no sign, and `gpuCount: 0` says that the task is
-meant to run without one. Naming a GPU queue does not ask for a GPU.
+A script that tries `nvidia-smi` first is no sign, nor is what is switched off or stands in a comment. `gpuCount: 0`
+says that the task is meant to run without a GPU. Naming a GPU queue does not ask for one.
 
     pbrun fq2bam ...    # add gpuCount: 1
 """
@@ -34,7 +35,7 @@ from hpcsubmit.shell.deep_learning import (
     model_named_in,
     names_weights,
 )
-from hpcsubmit.shell.gpu_signs import gpu_signs, may_use_cpu
+from hpcsubmit.shell.gpu_signs import gpu_signs, may_use_cpu, silent_fallbacks
 from hpcsubmit.shell.names import words_of
 from hpcsubmit.shell.needed import special_programs
 from hpcsubmit.shell.parser import reached
@@ -83,6 +84,8 @@ def _signs(subject: Subject) -> Signs:
     if call and subject.request.gpus.absent and not wiring_of(call).expressions_of("gpus"):
         yield from _card_with_no_count(call)
         yield from _switches(call)
+        for reason, word in silent_fallbacks(subject.text):
+            yield warning, f"{reason}, {_ENDING}", subject.locate(word)
         yield from _name_and_image(subject, call)
         yield from _deep_learning(subject, call)
 
