@@ -84,9 +84,16 @@ def notes(summary: RunSummary) -> list[str]:
         lines.append(f"No memory was measured for {count(summary.unmeasured, 'task')}: too short, or not monitored.")
     if idle := [summary.short(call) for call, tasks in summary.calls.items() if left_gpus_idle(tasks)]:
         lines.append(f"{listing(idle)} asked for a GPU, and no reading shows any use of it.")
+    if takers := [summary.short(call) for call, tasks in summary.calls.items() if any(map(_took_a_gpu, tasks))]:
+        lines.append(f"{listing(takers)} asked for no GPU and used one, which may have been another job's.")
     if summary.cached:
         lines.append(f"Not counted here: {count(summary.cached, 'call')} with the result of another run's job.")
     return lines
+
+
+def _took_a_gpu(task: Measurement) -> bool:
+    """Says whether a task used a card that it had not asked for. With no cores, its request is not known."""
+    return bool(task.peak_gpu_memory_mib and task.asked.cpu and not task.asked.gpus)
 
 
 def calls(summary: RunSummary) -> TextTable:

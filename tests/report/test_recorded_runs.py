@@ -97,6 +97,14 @@ def test_a_gpu_that_no_shard_used_is_named_and_not_taken_away(hpcsubmit, reading
     assert "use `learn`" not in text and tomllib.loads(suggested) == {}
 
 
+@pytest.mark.parametrize(
+    ("gpus", "reading", "named"), [(0, (4934, 87), True), (1, (4934, 87), False), (0, None, False)]
+)
+def test_a_gpu_that_was_used_and_not_asked_for_is_named(hpcsubmit, gpus, reading, named):
+    Recording().add("flow.train", gpus=gpus, gpu=reading)
+    assert ("train asked for no GPU and used one" in hpcsubmit("report", "run").out) == named
+
+
 def test_the_peak_is_of_what_was_held_at_the_same_moment(report):
     run = Recording()
     run.add("flow.map", "0", memory=(4000, 100))
