@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 from drive import until
+from stand_ins import on_path, recorded_h100
 
 from hpcsubmit.monitor import cgroup, process_tree
 from hpcsubmit.monitor.command import monitor_command
@@ -264,6 +265,15 @@ def test_only_this_jobs_gpus_count(devices, uses_gpu, expected, monkeypatch, tmp
     script = f'{"echo $$ >pid; " * uses_gpu}: >started; exec "$@"'
     summary = monitor_command(["sh", "-c", script, "sh", *python("linger()")], log=LOG)
     assert (summary.mean_gpu_percent, summary.peak_gpu_memory_mib) == expected
+
+
+def test_the_answers_of_a_real_h100(monkeypatch):
+    recorded_h100()
+    on_path(monkeypatch)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    command = python("import time; time.sleep(0.6); linger()")
+    summary = monitor_command(["sh", "-c", 'echo $$ >pid; exec "$@"', "sh", *command], log=LOG)
+    assert (summary.mean_gpu_percent, summary.peak_gpu_memory_mib) == (0, 80872)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from stand_ins import amend, nvidia_smi, on_path, program, task
+from stand_ins import amend, nvidia_smi, on_path, program, recorded_h100, task
 
 from hpcsubmit.schedulers.client import Client
 from hpcsubmit.sites.catalog import load_site
@@ -357,6 +357,15 @@ def test_a_kernels_fate(preflight, kernel, expected):
     local_site()
     outcome = preflight(task("nvcc a.cu", gpuCount=1), JSON, "--on-node", expect=len(expected))
     assert (findings(outcome), [gap["subject"] for gap in outcome.json["unchecked"]]) == (expected, [])
+
+
+def test_the_answers_of_a_real_h100(preflight):
+    recorded_h100()
+    local_site()
+    outcome = preflight(task("nvcc a.cu", gpuCount=1), "--on-node", expect=1)  # the replay builds no kernel
+    card = "NVIDIA H100 80GB HBM3"
+    has(outcome, f"ok GPU {card}, driver 580.178.04", "ok nvcc release 13.0", "error kernel")
+    has(outcome, f"ok CUDA 13.0 on the GPU suits the {card} with driver 580.178.04")
 
 
 def test_a_node_without_a_usable_gpu(preflight, testbed_site, images, monkeypatch):

@@ -1,6 +1,7 @@
 """Programs that stand in for a GPU node's, and small workflows."""
 
 import os
+import tomllib
 from pathlib import Path
 
 
@@ -27,6 +28,14 @@ def nvidia_smi(name="NVIDIA H200", driver="580.178.04", capability="9.0"):
         *) echo '0, {name}, {driver}' ;;
         esac""",
     )
+
+
+def recorded_h100():
+    """Writes an nvidia-smi and an nvcc that replay a real machine's answers, and fail on any other question."""
+    for name, answers in tomllib.loads(Path(__file__).with_name("h100.toml").read_text()).items():
+        cases = "".join(f'"{words}") echo "{answer}" ;;\n' for words, answer in answers.items())
+        # The card has both a number and a UUID.
+        program(name, f'case $(echo "$*" | sed s/=GPU-5b773b6f/=0/) in\n{cases}*) exit 2 ;;\nesac')
 
 
 def task(command="true", name="t", inputs="", **runtime):
