@@ -43,7 +43,7 @@ COMMANDS = {
 }
 _NAMES = [name for group in COMMANDS.values() for name in group]
 # New objects between two passes of the cycle collector. Long-lived commands must free theirs; `plan` keeps nearly all.
-_COLLECT_AFTER = dict.fromkeys(("monitor", "run", "status", "submit"), 50_000) | {"plan": 20_000_000}
+_COLLECT_AFTER = dict.fromkeys(("monitor", "run", "status"), 50_000) | {"submit": 500_000, "plan": 20_000_000}
 
 
 class _LazyGroup(click.Group):

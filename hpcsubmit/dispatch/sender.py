@@ -26,7 +26,7 @@ from hpcsubmit.schedulers.submit_folder import submit_folder
 from hpcsubmit.shell.quoting import quote
 from hpcsubmit.sites.schema import Site
 from hpcsubmit.system.files import reason, shown, write_once
-from hpcsubmit.system.many_files import add_folder, side_by_side
+from hpcsubmit.system.many_files import add_folder, side_by_side, write_file
 
 # Seconds after which tasks are given up, if the scheduler is silent or full and has no job of ours.
 PATIENCE = 15 * 60
@@ -123,7 +123,8 @@ class Sender:
                 return Ending(Cause.REFUSED, None, error.message)
             job_id = found
         run.record("submitted", name=name, id=job_id)
-        self._tracker.live.update((job_id, index + 1 if batch.array else None) for index in range(batch.size))
+        indexes = range(1, batch.size + 1) if batch.array else [None]
+        self._tracker.live.update((job_id, index) for index in indexes)
         self._cap.taken(is_last=not self.waiting)
         self._tell(f"submitted {job_id}: {batch}")
         if run.cancelled:  # by another process, while this one was submitting
@@ -219,7 +220,6 @@ def pull_ahead(image: str, site: Site, tell: Callable[[str], None]) -> None:
 
 def _write(path: Path | str, text: str) -> None:
     try:
-        with open(path, "wb", buffering=1 << 12) as file:  # with a size, Python does not ask if it is a terminal
-            file.write(text.encode(errors="surrogateescape"))
+        write_file(path, text.encode(errors="surrogateescape"))
     except OSError as error:
         raise InputError(f"cannot be written: {reason(error)}", Place(shown(path))) from None

@@ -15,8 +15,9 @@ from hpcsubmit.dispatch.packing import Packing
 from hpcsubmit.dispatch.states import Cause, Ending, State
 from hpcsubmit.dispatch.tally import state_of, tally, tally_text
 from hpcsubmit.failures import signature_in
-from hpcsubmit.flow.attempts import Workbench
+from hpcsubmit.flow.attempts import Attempts, Workbench
 from hpcsubmit.jobs.differences import differences
+from hpcsubmit.jobs.job import Job
 from hpcsubmit.jobs.standalone import missing_from
 from hpcsubmit.model.errors import HpcsubmitError, InputError
 from hpcsubmit.model.source import Place
@@ -32,6 +33,8 @@ from hpcsubmit.sites.placement import PlacementError
 from hpcsubmit.system.terminal import progress, say
 from hpcsubmit.wdl.analysis import Analysis
 
+_ROWS_TOGETHER = 16
+
 
 @dataclass
 class Submit:
@@ -46,6 +49,7 @@ class Submit:
     packing: Packing = Packing()  # noqa: RUF009
     _tasks: list[Task] = field(default_factory=list)  # that are to be sent
     _records: list[dict[str, Any]] = field(default_factory=list)  # of all rows
+    _unrecorded: dict[InputRow, tuple[Attempts, Job, Task]] = field(default_factory=dict)
     _unplaced: HpcsubmitError | None = None
 
     def prepare(self) -> None:
@@ -75,10 +79,10 @@ class Submit:
         self._tasks, self._records = [], []
         self._bench = Workbench(self.run, self.retries, retries_failures=False)
         with self._bench.watch.looks.before_any_job():
-            self.task.rows.check(self._prepare_row)
+            self.task.rows.check(self._make_task, self._record_work, together=_ROWS_TOGETHER)
         self.task.rows.refuse_bad_rows(help="correct the sheet")
 
-    def _prepare_row(self, row: InputRow, analysis: Analysis) -> None:
+    def _make_task(self, row: InputRow, analysis: Analysis) -> None:
         job, attempts = self.task.job_of(row, analysis), self.task.attempts(self._bench, row)
         try:
             task = attempts.task(first=job)
@@ -93,10 +97,18 @@ class Submit:
                 raise
             self._unplaced = self._unplaced or error  # lint says more of that
             return
-        if not self.is_resumed:
+        if self.is_resumed:
+            attempts.forget()
+        else:
             self._tasks.append(task)
+            self._unrecorded[row] = attempts, job, task
+
+    def _record_work(self, row: InputRow, _: Analysis) -> None:
+        """Notes what a row's task is computed from, and frees what was evaluated for it."""
+        if row in self._unrecorded:
+            attempts, job, task = self._unrecorded.pop(row)
             self._records.append(row_record(row, attempts, job, attempts.work(task)))
-        attempts.forget()
+            attempts.forget()
 
     def dry_run(self) -> Iterator[str]:
         """Yields the scripts that would be sent."""

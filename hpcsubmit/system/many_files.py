@@ -6,7 +6,9 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO, TypeVar
 
 T = TypeVar("T")
-_THREADS, _ITEMS_AT_A_TIME = 4, 64
+# On a machine with few cores, more threads only wait for each other.
+_THREADS = 4 if (os.cpu_count() or 1) >= 4 else 2
+_ITEMS_AT_A_TIME = 64
 
 
 def side_by_side(action: Callable[[T], None], items: Sequence[T]) -> None:
@@ -33,6 +35,16 @@ def add_folder(path: str) -> None:
         pass
     except FileNotFoundError:
         os.makedirs(path, exist_ok=True)
+
+
+def write_file(path: str | os.PathLike[str], data: bytes) -> None:
+    """Writes a file with three system calls, where `open` makes five. Raises OSError."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+    try:
+        while data:
+            data = data[os.write(descriptor, data) :]
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager

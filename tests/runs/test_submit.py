@@ -365,3 +365,13 @@ def test_a_row_that_is_done_runs_again_when_a_shared_input_changes(hpcsubmit):
     assert [row["outputs"]["t.used"] for row in results] == [51, 51] and all(
         map(os.path.exists, (row["outputs"]["t.made"] for row in results))
     )
+
+
+def test_bad_rows_are_named_in_order_whichever_check_finds_them(hpcsubmit):
+    write("a.txt", "a")
+    bad = {3: "3,gone.txt", 4: ",a.txt", 5: "x,a.txt", 40: "y,a.txt"}
+    rows = {line: f"{line},a.txt" for line in range(2, 42)} | bad
+    write("rows.csv", "n,file\n" + "\n".join(rows.values()))
+    write("t.wdl", "version 1.0\ntask t { input { Int n  File file } command <<< head -n ~{n} ~{file} >>> }")
+    said = hpcsubmit("submit", "t.wdl", "--each", "rows.csv", "--scheduler", "local", "--dir", "run", expect=2).err
+    assert re.findall(r"^error: rows.csv:(\d+)", said, re.M) == ["3", "4", "5", "40"] and not Path("run").exists()
