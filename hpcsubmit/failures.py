@@ -10,6 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.source import Place
 from hpcsubmit.system import lsf_report
 from hpcsubmit.system.files import shown
@@ -30,25 +31,25 @@ _DIGITS = b"0123456789"
 # Python prints the innermost error of a chain first.
 _CHAINED = "The above exception was the direct cause"
 # After these, what the program had written so far reaches the next one cut short.
-_CUT_OFF = re.compile(r"\b(Killed|Segmentation fault|Bus error|Terminated|Broken pipe|command not found)\b")
+_CUT_OFF = lazy_re(r"\b(Killed|Segmentation fault|Bus error|Terminated|Broken pipe|command not found)\b")
 # A line that says no more than this only passes on the reason above it.
-_NOT_OPENED = re.compile(r"(error|fail\w*|not|n't|unable)\W+(\w+ )?(open|load)", re.I)
-_TAKES_THE_CPU = re.compile(r"fall(s|ing)? ?back (on ?)?to (the )?cpu", re.I)
-_BUG = re.compile(r"(Key|Index|Type|Value|Attribute|Assertion|ZeroDivision|UnboundLocal|Syntax)Error\b")
-_FAULT_OF_A_FILE = re.compile(
+_NOT_OPENED = lazy_re(r"(error|fail\w*|not|n't|unable)\W+(\w+ )?(open|load)", re.I)
+_TAKES_THE_CPU = lazy_re(r"fall(s|ing)? ?back (on ?)?to (the )?cpu", re.I)
+_BUG = lazy_re(r"(Key|Index|Type|Value|Attribute|Assertion|ZeroDivision|UnboundLocal|Syntax)Error\b")
+_FAULT_OF_A_FILE = lazy_re(
     r"\b(?:(?P<absent>missing|not exist|not found)|(?P<damaged>empty|corrupt\w*|truncated)"
     r"|(?P<other>not (?:an?|in)|(?:wrong|invalid|unknown) (?:file )?format))\b",
     re.I,
 )
-_OR = re.compile(r"\bor\b")
+_OR = lazy_re(r"\bor\b")
 # The name of a folder, of a data file, or of the subcommand that speaks, as in `samtools index: ...`.
-_NAME = re.compile(
+_NAME = lazy_re(
     r"(?<=/)[\w.-]+(?=/)|(?<![\w-])[\w-]+(?=\.(f(ast)?[aq]|[sb]am|cram|[vb]cf|bed|g[tf]f3?|[ct]sv)\b)"
     r"|(?<=tools )(index|sort)(?=: )|(?<=^\[)\w*index\w*(?=\] )|(?<=::)index(?=::)"
 )
-_ADVICE = re.compile(r"(?<=[.!]) +(please )?(make sure|ensure|check|verify|see https?|perhaps|maybe|are you sure)\b.*")
+_ADVICE = lazy_re(r"(?<=[.!]) +(please )?(make sure|ensure|check|verify|see https?|perhaps|maybe|are you sure)\b.*")
 _UTILITIES = ("mkdir: ", "ln: ")
-_REQUEUED = re.compile(rb"cancelled at (\S+) due to (?:preemption|job requeue|node failure)")
+_REQUEUED = lazy_re(rb"cancelled at (\S+) due to (?:preemption|job requeue|node failure)")
 
 
 class Signature(NamedTuple):

@@ -9,7 +9,7 @@ from hpcsubmit.cli import options
 from hpcsubmit.jobs.job import Job
 from hpcsubmit.jobs.selection import Selection
 from hpcsubmit.jobs.standalone import first_shards, only_job, render_directives, render_job
-from hpcsubmit.lint.driver import lint_jobs
+from hpcsubmit.lint.before_jobs import lint_jobs
 from hpcsubmit.lint.output.text import tell
 from hpcsubmit.system.files import make_folder, shown, write_atomically
 from hpcsubmit.system.terminal import say

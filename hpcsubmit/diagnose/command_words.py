@@ -10,40 +10,41 @@ from pathlib import Path
 from hpcsubmit.diagnose.data_files import DataFile
 from hpcsubmit.diagnose.unseen_files import is_absent
 from hpcsubmit.failures import LOOSE_REACH, REACH, LogMatch
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.system.files import read_ends
 from hpcsubmit.system.log_lines import Level, Line
 
-_WORD = re.compile(r"""[<>]|[^\s'"`\u2018\u2019=;|&<>(),\[\]\\]+""")
-_STAGING = re.compile(r"(#.*\n)*# The command gets links to its inputs\.\n(.* \|\| exit\n)+")
-_OPTION = re.compile(r"--?[A-Za-z][\w-]*|-[12]")
+_WORD = lazy_re(r"""[<>]|[^\s'"`\u2018\u2019=;|&<>(),\[\]\\]+""")
+_STAGING = lazy_re(r"(#.*\n)*# The command gets links to its inputs\.\n(.* \|\| exit\n)+")
+_OPTION = lazy_re(r"--?[A-Za-z][\w-]*|-[12]")
 # The option of one of these takes code, and not a value.
-_INTERPRETER = re.compile(r"\b(Rscript|python[\d.]*|perl|bash)$")
-_FILE_NAME = re.compile(r"[\w./+-]*\w\.[A-Za-z]\w{0,7}")
-_DATA = re.compile(r"\.(f(ast)?[aq]|fna|[sb]am|cram|[vb]cf|bed|g[tf]f3?)(\.gz)?$")
-_TAKES_AN_INPUT = re.compile(
+_INTERPRETER = lazy_re(r"\b(Rscript|python[\d.]*|perl|bash)$")
+_FILE_NAME = lazy_re(r"[\w./+-]*\w\.[A-Za-z]\w{0,7}")
+_DATA = lazy_re(r"\.(f(ast)?[aq]|fna|[sb]am|cram|[vb]cf|bed|g[tf]f3?)(\.gz)?$")
+_TAKES_AN_INPUT = lazy_re(
     r"<|-[i12]|--?(in(put)?([-_]?files?|[12])?|ref(?!resh)[\w-]*|reads?[12]?|query)|I|INPUT", re.I
 )
-_TAKES_AN_OUTPUT = re.compile(r">|-?o|(--?)?[\w-]*(out|log|report|prefix|save|write|tmp|temp)[\w.-]*|mv|rm", re.I)
+_TAKES_AN_OUTPUT = lazy_re(r">|-?o|(--?)?[\w-]*(out|log|report|prefix|save|write|tmp|temp)[\w.-]*|mv|rm", re.I)
 _NOT = r"(?:\bnot|n't|cannot|unable to|fail\w* to)"
-_UNOPENED = re.compile(
+_UNOPENED = lazy_re(
     rf"(?:{_NOT}|error|problem)\W+(?:\w+ ){{0,2}}(?:open|read(?:ing)?\b|load|find|found|locat|access|stat\b|exist|used)"
     r"|file is missing"
 )
 # A program makes a missing .fai itself, so it is the FASTA file that it lacks.
-_OF_ANOTHER_FILE = re.compile("(?<!fai )index|dictionary|main class")
-_OF_READING = re.compile(rf"{_NOT} (open|read|load)|^\[E::", re.I)
-_WRITING = re.compile(r"writ|creat|output|saving|denied|director")
-_UNKNOWN = re.compile(
+_OF_ANOTHER_FILE = lazy_re("(?<!fai )index|dictionary|main class")
+_OF_READING = lazy_re(rf"{_NOT} (open|read|load)|^\[E::", re.I)
+_WRITING = lazy_re(r"writ|creat|output|saving|denied|director")
+_UNKNOWN = lazy_re(
     rf"unknown|unrecogni|unexpected|unsupported|illegal|no such(?! file)|{_NOT} (?:\w+ )?(?:recogni|know|underst)"
 )
-_REFUSED = re.compile(
+_REFUSED = lazy_re(
     rf"{_UNKNOWN.pattern}|invalid|\bbad\b|wrong|incorrect|out of range|must|should|requir|expect|too (?:\w+)|exceed"
     rf"|{_NOT} (?:\w+ ){{0,2}}(?:valid|allowed|supported|pars|convert|cast|accept|permit|interpret)"
     rf"|\bvalue\b.*{_NOT}|{_NOT} (?:\w+ ){{0,2}}(?:used|combin|compatible|an? (?:number|integer))"
 )
-_OF_DATA = re.compile(r"\b(column|chrom|contig|region|sample|tag\b|field|gene\b|name\b)")
-_OF_THE_SYSTEM = re.compile(r"\b(file|dir|folder|path|module|func|pack|command|program|attributeerror|variable)")
-_LACKING = re.compile(rf"keyerror|missing|absent|{_NOT} (?:be )?(?:found|find|present|have|contain|exist|in\b)")
+_OF_DATA = lazy_re(r"\b(column|chrom|contig|region|sample|tag\b|field|gene\b|name\b)")
+_OF_THE_SYSTEM = lazy_re(r"\b(file|dir|folder|path|module|func|pack|command|program|attributeerror|variable)")
+_LACKING = lazy_re(rf"keyerror|missing|absent|{_NOT} (?:be )?(?:found|find|present|have|contain|exist|in\b)")
 
 
 class FailedCommand:

@@ -12,6 +12,8 @@ from functools import cached_property
 from itertools import groupby, pairwise
 from pathlib import Path
 
+from hpcsubmit.model.regexes import lazy_re
+
 # Every whole BGZF file, such as a BAM, ends with this empty block.
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 _GZIP = _BGZF_END[:2]
@@ -19,7 +21,7 @@ _GZIP = _BGZF_END[:2]
 _MOST_GZIP_BYTES, _MOST_GZIP_BYTES_IN_ALL = 16 << 20, 32 << 20
 _HEAD_BYTES, _MOST_TEXT_BYTES, _MOST_TEXT_BYTES_IN_ALL = 1 << 16, 4 << 20, 16 << 20
 # The kind of a file by what it starts with, once it is unpacked.
-_KIND = re.compile(
+_KIND = lazy_re(
     rb"""(?x) (?P<alignments> BAM\x01 | CRAM | @(?:HD|SQ|RG|PG)\t )
     | (?P<variants> BCF\x02 | \#\#fileformat=VCF | \#CHROM\t )
     | (?P<fasta> \s*> )
@@ -37,7 +39,7 @@ _FIRST_BYTES = {
     ".cram": (b"CRAM",),
     ".vcf": (b"#",),
 }
-_DECLARED_CONTIG = re.compile(rb"(?:@SQ\tSN:|##contig=<ID=)([^\s,>]+)(?:\S*?[\t,](?:LN:|length=)(\d+)(?=\D))?")
+_DECLARED_CONTIG = lazy_re(rb"(?:@SQ\tSN:|##contig=<ID=)([^\s,>]+)(?:\S*?[\t,](?:LN:|length=)(\d+)(?=\D))?")
 _BAM_PLACE = struct.Struct("<Iii")
 _NO_RECORD = (b"#", b"@", b"track", b"browser")
 _HEADED = ("alignments", "variants")

@@ -8,13 +8,14 @@ from hpcsubmit.diagnose.command_words import FailedCommand
 from hpcsubmit.diagnose.data_files import DataFile
 from hpcsubmit.diagnose.failed import Evidence
 from hpcsubmit.model.finding import Finding
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.units import MIB
 from hpcsubmit.model.words import listing
 
-_CUT_SHORT = re.compile(r"truncat|\beof\b|\bend of", re.I)
-_PIPE = re.compile(r"(?<!\|)\|(?!\|)")
-_ONE_ALLOCATION = re.compile(r"bad_alloc|[mc]alloc|allocat", re.I)
-_INDEX_NAME = re.compile(r"ind(ex|ices)|\.(idx|mmi|dmnd)$", re.I)
+_CUT_SHORT = lazy_re(r"truncat|\beof\b|\bend of", re.I)
+_PIPE = lazy_re(r"(?<!\|)\|(?!\|)")
+_ONE_ALLOCATION = lazy_re(r"bad_alloc|[mc]alloc|allocat", re.I)
+_INDEX_NAME = lazy_re(r"ind(ex|ices)|\.(idx|mmi|dmnd)$", re.I)
 # An index seldom needs more than this many times its size, once it is in memory.
 _MOST_GROWTH = 10
 

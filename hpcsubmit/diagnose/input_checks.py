@@ -15,6 +15,7 @@ from hpcsubmit.diagnose.command_words import FailedCommand
 from hpcsubmit.diagnose.data_files import DataFile
 from hpcsubmit.diagnose.fasta_indexes import has_unfit_index, is_shorter_than_indexed
 from hpcsubmit.model.indexes import possible_indexes
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.system.files import written_at
 
 # Each file, with the path by which the job had it. Its index must lie there.
@@ -22,12 +23,12 @@ Inputs = Mapping[DataFile, Path]
 Finder = Callable[[Inputs], list[DataFile]]
 
 # The files that programs commonly refuse without an index.
-_INDEXED = re.compile(r"\.(bam|cram|bcf|(vcf|bed)\.b?gz|(fa|fasta|fna)(\.gz)?)$")
-_SORTED = re.compile(r"\.(bam|cram|sam|bcf|(vcf|bed|gtf|gff3?)(\.b?gz)?)$")
-_READS = re.compile(r"\.f(ast)?q(\.gz)?$")
+_INDEXED = lazy_re(r"\.(bam|cram|bcf|(vcf|bed)\.b?gz|(fa|fasta|fna)(\.gz)?)$")
+_SORTED = lazy_re(r"\.(bam|cram|sam|bcf|(vcf|bed|gtf|gff3?)(\.b?gz)?)$")
+_READS = lazy_re(r"\.f(ast)?q(\.gz)?$")
 _MOST_HEADERS = 20
 # The names of formats, by the kind that `DataFile` gives such a file. It knows none of the last kind.
-_FORMAT = re.compile(
+_FORMAT = lazy_re(
     r"""(?x) (?<![\w.])(?: (?P<alignments>[sb]am|cram) | (?P<variants>[vb]cf) | (?P<fasta>fasta)
     | (?P<fastq>fastq) | (?P<bed>bed) | (?P<annotation>g[tf]f3?)
     | (?P<other>big(?:wig|bed)|hdf5|newick|nexus|phylip|stockholm|genbank|fast5|pdb) )\b"""

@@ -13,16 +13,17 @@ from hpcsubmit.dispatch.endings import CAUSES
 from hpcsubmit.dispatch.states import Cause, State
 from hpcsubmit.failures import LogMatch, Signature, general_signature, matches, signature_in, signature_of
 from hpcsubmit.model.finding import Finding, Related, Severity, Unchecked
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.source import Place
 from hpcsubmit.model.units import exact_mib, format_minutes
 
 _RULES: dict[Cause | None, str] = {cause: rule for rule, cause in CAUSES.items()}
 # Only these show that a job with no exit code is over, rather than complaining as it runs.
-_FINAL = re.compile(r"slurmstepd|job killed|TERM_[A-Z]+|^hpcsubmit: |^(sbatch|qsub|bsub): |FATAL:  ", re.I)
+_FINAL = lazy_re(r"slurmstepd|job killed|TERM_[A-Z]+|^hpcsubmit: |^(sbatch|qsub|bsub): |FATAL:  ", re.I)
 # A program that could not open a file may go on to complain of the argument, or of what it has not read.
 _FOLLOW_AN_ABSENT_FILE = ("wrong-arguments", "input-corrupt", "input-format", "too-little-data")
 _VANISHED = 79
-_GAVE_UP = re.compile(rf"return code {_VANISHED}\b|aborted from outside|ExternalKillException|was not found alive")
+_GAVE_UP = lazy_re(rf"return code {_VANISHED}\b|aborted from outside|ExternalKillException|was not found alive")
 _EXIT_HINTS = {
     _VANISHED: "Cromwell gives 79 to a job that left the queue with no exit code, so the scheduler killed it",
     126: "126 means that a program is not executable",

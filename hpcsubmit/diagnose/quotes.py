@@ -9,19 +9,20 @@ from pathlib import Path
 from hpcsubmit.diagnose.failed import Evidence
 from hpcsubmit.dispatch.states import Cause
 from hpcsubmit.model.finding import Related
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.source import Place
 from hpcsubmit.system.files import shown
 from hpcsubmit.system.log_lines import Level, Line, last_lines, without_colour
 
-REFUSAL = re.compile(
+REFUSAL = lazy_re(
     r"^(sbatch|qsub|bsub): (?!warning|.*: warning)|Job not submitted|^Unable to run job|Request aborted by esub"
     r"|^srun: error: Unable to allocate resources"
 )
-ENGINE_FAILURE = re.compile(
+ENGINE_FAILURE = lazy_re(
     r"Workflow \S+ failed \(during \w+\)|\|caper\.\w+\|ERROR\| (?!Check stdout in)|miniwdl-run ERROR "
 )
-_FATAL = re.compile(r"FATAL:  |^ERROR  : ")
-_EMPTY_PIPE = re.compile(r'header from "-"|Failed to (read from|open) (standard input|-:)')
+_FATAL = lazy_re(r"FATAL:  |^ERROR  : ")
+_EMPTY_PIPE = lazy_re(r'header from "-"|Failed to (read from|open) (standard input|-:)')
 MOST_REFUSAL_LINES, MOST_LAST_LINES, MOST_ENGINE_LINES = 20, 5, 6
 # A longer line is cut where it is shown with a marker.
 _MARKED_WIDTH = 150

@@ -10,14 +10,15 @@ from hpcsubmit.diagnose.quotes import ENGINE_FAILURE, REFUSAL
 from hpcsubmit.dispatch.endings import kill_of
 from hpcsubmit.dispatch.states import Cause, State
 from hpcsubmit.failures import REACH, best_match
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.source import Place
 from hpcsubmit.schedulers.client import AccountingRecord, Client
 from hpcsubmit.sites.catalog import plain_site
 from hpcsubmit.system.files import shown
 from hpcsubmit.system.log_lines import Level, Line, last_lines, level_of
 
-_SLURM_LOG = re.compile(r"slurm-(\d+)(?:_(\d+))?\.(?:out|err)")
-_SUCCESS = re.compile(r"workflow finished with status 'Succeeded'|^Successfully completed\.|Cromwell finished success")
+_SLURM_LOG = lazy_re(r"slurm-(\d+)(?:_(\d+))?\.(?:out|err)")
+_SUCCESS = lazy_re(r"workflow finished with status 'Succeeded'|^Successfully completed\.|Cromwell finished success")
 _LAST_WORDS = 3
 
 

@@ -16,15 +16,14 @@ from hpcsubmit.diagnose.command_words import FailedCommand
 from hpcsubmit.diagnose.unseen_files import is_absent, places_of
 from hpcsubmit.failures import general_signature
 from hpcsubmit.model.finding import Finding
+from hpcsubmit.model.regexes import lazy_re
 
-_NOT_RUN = re.compile(
-    r": (?:line )?\d+: (.+?): (?:(?:command )?not found|cannot execute|Permission denied|No such file)"
-)
-_CLASS_PATH = re.compile(r"""(?:-cp|-classpath|--class-path)[ =]+["']?([^\s"'$*]+)["']?\s""")
+_NOT_RUN = lazy_re(r": (?:line )?\d+: (.+?): (?:(?:command )?not found|cannot execute|Permission denied|No such file)")
+_CLASS_PATH = lazy_re(r"""(?:-cp|-classpath|--class-path)[ =]+["']?([^\s"'$*]+)["']?\s""")
 _START = r"(?:^|[;&|(]|\b(?:then|do|else)\s)[ \t]*"
 _VARIABLE = r""""?(?P<variable>\$\{?[A-Za-z_]\w*\}?)"?"""
 # How compressed files, sequences, alignments, variants and tables start.
-_DATA = re.compile(rb"\x1f\x8b|PK|CRAM|[@>]|##fileformat|[\w.-]+\t")
+_DATA = lazy_re(rb"\x1f\x8b|PK|CRAM|[@>]|##fileformat|[\w.-]+\t")
 _HELP = "look at the command as it ran, in the job's folder"
 _EMPTY = "the command uses a variable that is empty or not set"
 _MISLEADING = (

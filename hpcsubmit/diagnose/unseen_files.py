@@ -8,31 +8,32 @@ from pathlib import Path
 
 from hpcsubmit.failures import LOOSE_REACH, LogMatch, Signature, follows_an_exception, signature_of
 from hpcsubmit.jobs import task_folder
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.system.files import shown
 from hpcsubmit.system.log_lines import Level, Line
 
 _PATH = r"""(?<![\w.~/-])(/[^\s'"‘’`:,;()<>]*[^\s'"‘’`:,;()<>.])"""  # noqa: RUF001
 _MISSING = r"no such file|not found|does ?n[o']t exist|not exist"
 # The path stands right before the complaint, or right after it.
-_BEFORE = re.compile(rf"{_PATH}\W{{0,4}}(?:(?:was|is|for reading)\W+)?(?:\[errno 2\] )?(?:{_MISSING})", re.I)
-_AFTER = re.compile(
+_BEFORE = lazy_re(rf"{_PATH}\W{{0,4}}(?:(?:was|is|for reading)\W+)?(?:\[errno 2\] )?(?:{_MISSING})", re.I)
+_AFTER = lazy_re(
     rf"(?:{_MISSING}|(?:cannot|could not|can't|unable to) (?:find|open))(?! in\b)[a-z ]{{0,20}}\W{{0,4}}{_PATH}", re.I
 )
-_OTHER_REASON = re.compile(
+_OTHER_REASON = lazy_re(
     r"denied|read-only|too many|no space|quota|is a directory|writing|error (reading|closing)", re.I
 )
 # An image has its own, so what the host has there says nothing.
-_SYSTEM = re.compile(r"/(usr|s?bin|lib\w*|etc|proc|sys|dev|run|opt/conda)(/|$)")
+_SYSTEM = lazy_re(r"/(usr|s?bin|lib\w*|etc|proc|sys|dev|run|opt/conda)(/|$)")
 _LAST_LINES = 30
 # A complaint that gives no reason, and the file that it names.
-_UNOPENED = re.compile(
+_UNOPENED = lazy_re(
     r"(?:can ?not|could ?n[o']t|can't|unable to|fail(?:ed)? to|error(?: in)?|problem) "
     r"(?:open|read|access|load|find|stat)(?:ing)?\b(?: \.\w+ file)?[\w :-]{0,40}?(?:[\w.]+(?==))?"
     r"""[\s'"`(\[=]+([\w./+-]*\w\.[A-Za-z]\w{0,7})(?![\w/:]\S|\.\w)""",
     re.I,
 )
 # Such a complaint may be about the file's index, a class of Java's, or a file that the program could not make.
-_OF_NO_INPUT = re.compile(r"\b(index|class)\b|(?<![/.\w])out(put)?\b(?![/.]\w)|\.(log|tmp)\b", re.I)
+_OF_NO_INPUT = lazy_re(r"\b(index|class)\b|(?<![/.\w])out(put)?\b(?![/.]\w)|\.(log|tmp)\b", re.I)
 
 
 def unseen_file(ends: Iterable[list[Line]]) -> LogMatch | None:

@@ -3,8 +3,10 @@
 import re
 from pathlib import Path
 
+from hpcsubmit.model.regexes import lazy_re
+
 HOOK_FOLDER = "hpcsubmit"  # a run folder of one task, in the call's
-_WORKFLOW = re.compile(r"/([^/]+)/[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=/call-)")
+_WORKFLOW = lazy_re(r"/([^/]+)/[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=/call-)")
 
 
 def call_name(folder: str) -> str:

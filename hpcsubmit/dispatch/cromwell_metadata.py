@@ -1,19 +1,19 @@
 """The metadata.json that Caper leaves in a workflow's folder, and Cromwell writes with -m."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from hpcsubmit.dispatch.cromwell_folder import call_key
 from hpcsubmit.dispatch.states import State
 from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.system.files import read_bytes, read_ends
 
 METADATA_FILE = "metadata.json"
 OWN_START = '{"hpcsubmit":'  # of a file that `run` has written
-_JSON_START = re.compile(r"\ufeff?[\s\[]*\{")
-_MARKS = re.compile('"(workflowName|workflowRoot|submittedFiles|callRoot)"')
+_JSON_START = lazy_re(r"\ufeff?[\s\[]*\{")
+_MARKS = lazy_re('"(workflowName|workflowRoot|submittedFiles|callRoot)"')
 _STATES = {
     "Done": State.DONE,
     "Succeeded": State.DONE,

@@ -16,6 +16,7 @@ from hpcsubmit.dispatch.cromwell_metadata import METADATA_FILE, EngineStatus, Me
 from hpcsubmit.dispatch.run_info import JOURNAL
 from hpcsubmit.dispatch.states import State
 from hpcsubmit.jobs import task_folder
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.system.files import RUN_FILE, read_ends
 
 if TYPE_CHECKING:
@@ -24,14 +25,12 @@ if TYPE_CHECKING:
 
 _HEAD = 1 << 18
 # In a workflow's folder, these hold data and no further calls.
-_DATA = re.compile(r"inputs|out|work(\d*|\.attempt-\d+)|write_|download")
-_JOB_ID = re.compile(r"(?:^|Submitted batch job |^Your job |^Job <)(\d+(?:\.[A-Za-z][\w.-]*)?)(?:$|;| on | \(|>)", re.M)
-_RENDERED = re.compile(r"-[0-9a-f]{6}$")  # how the name of a rendered script's folder ends
-_OUTPUT_FAILURE = re.compile(r"(process|evaluate job|[Bb]ad) outputs?\b")
+_DATA = lazy_re(r"inputs|out|work(\d*|\.attempt-\d+)|write_|download")
+_JOB_ID = lazy_re(r"(?:^|Submitted batch job |^Your job |^Job <)(\d+(?:\.[A-Za-z][\w.-]*)?)(?:$|;| on | \(|>)", re.M)
+_RENDERED = lazy_re(r"-[0-9a-f]{6}$")  # how the name of a rendered script's folder ends
+_OUTPUT_FAILURE = lazy_re(r"(process|evaluate job|[Bb]ad) outputs?\b")
 # The names that schedulers and Caper give to logs. The group is the job's id.
-LOOSE_LOG = re.compile(
-    r"(?:slurm|lsf)[-.](\d+)[\w.]*\.(?:out|err)|.+\.[oe](\d+)(?:[.-]\d+)?|.+\.(?:OU|ER)|cromwell\.out"
-)
+LOOSE_LOG = lazy_re(r"(?:slurm|lsf)[-.](\d+)[\w.]*\.(?:out|err)|.+\.[oe](\d+)(?:[.-]\d+)?|.+\.(?:OU|ER)|cromwell\.out")
 
 
 @dataclass(eq=False)

@@ -61,8 +61,7 @@ def version_of(given: str, cache: Cache) -> CromwellVersion:
         return CromwellVersion(int(named[1]), given.rpartition("/")[2])
     # Listing a jar of this size takes most of a second.
     key = "cromwell version", os.path.abspath(path), stamp(path)
-    if not (number := cache.get(*key, lasting=True)):
-        cache.put(number := _read_jar(path), *key, lasting=True)
+    number = cache.kept(lambda: _read_jar(path), *key, lasting=True)
     return CromwellVersion(number, shown(path))
 
 

@@ -10,18 +10,19 @@ from typing import Any, NamedTuple
 
 from hpcsubmit.engines.base import BadConfigError
 from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.source import Place, Source
 from hpcsubmit.model.words import UNKNOWN
 from hpcsubmit.system.files import read_source, stamp
 
 _LITERAL = r'"""[\s\S]*?"{3,}|"(?:[^"\\\n]|\\.)*"|(?:#|//).*|\$\{[^}\n]*\}'
 # Strings and comments are matched so that they are ignored.
-_INCLUDE = re.compile(
+_INCLUDE = lazy_re(
     rf"{_LITERAL}|(?<![\w.-])include\s*(?P<required>required\s*\(\s*)?"
     r'(?:(?P<kind>\w+)\s*\(\s*)?"(?P<name>[^"\n]*)"[ \t)]*'
 )
-_IN_JAR = re.compile(r"/?(application|reference|cromwell-version)[\w.]*")
-_ROOT_BRACE = re.compile(r"(?:\s|(?:#|//).*+)*+\{")
+_IN_JAR = lazy_re(r"/?(application|reference|cromwell-version)[\w.]*")
+_ROOT_BRACE = lazy_re(r"(?:\s|(?:#|//).*+)*+\{")
 _MOST_UNDEFINED = 50
 
 

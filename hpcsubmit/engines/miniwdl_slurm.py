@@ -181,13 +181,12 @@ class MiniwdlSlurm(Engine):
                 yield Objection(message, help, attribute.origin.root.place, "backend-fault", "warning")
 
     def file_faults(self, module: Module) -> list[Objection]:
-        key = "refused by miniwdl", [(each.source.path, each.digest) for each in module.closure]
-        faults: list[Objection] | None = module.cache.get(*key)
-        if faults is None:
+        def objections() -> list[Objection]:
             refusals = self._reader.refusals(module)
-            faults = [Objection(each.message, each.help, each.place or Place(module.source.path)) for each in refusals]
-            module.cache.put(faults, *key)
-        return faults
+            return [Objection(each.message, each.help, each.place or Place(module.source.path)) for each in refusals]
+
+        files = [(each.source.path, each.digest) for each in module.closure]
+        return module.cache.kept(objections, "refused by miniwdl", files)
 
     def limit_advice(self, jobs: int) -> str:
         return f"set task_concurrency = {jobs} under [scheduler]"

@@ -10,13 +10,14 @@ from hpcsubmit import schedulers
 from hpcsubmit.engines.base import Objection
 from hpcsubmit.engines.hocon import text_at
 from hpcsubmit.engines.places import Places
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.words import UNKNOWN
 from hpcsubmit.schedulers.submit_command import SubmitCommand
 from hpcsubmit.shell.parser import reached
 
 FAULT = "backend-fault"
-_OF_ONE_MACHINE = re.compile(r"(/tmp|/var/tmp|/dev/shm)(/|$)")
-OPEN = re.compile(f"[$`{UNKNOWN}]")
+_OF_ONE_MACHINE = lazy_re(r"(/tmp|/var/tmp|/dev/shm)(/|$)")
+OPEN = lazy_re(f"[$`{UNKNOWN}]")
 
 
 def job_id_faults(config: Mapping[str, Any], command: SubmitCommand, code: str, places: Places) -> Iterator[Objection]:

@@ -11,6 +11,7 @@ from typing import Any
 from hpcsubmit.engines.base import Engine, Objection, Prediction, SentFlags
 from hpcsubmit.engines.commands_as_wdl import PROVIDED, command_faults, declaration_faults, parse_command
 from hpcsubmit.engines.places import Places
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.request import Attribute
 from hpcsubmit.model.source import Origin
 from hpcsubmit.model.units import as_number, parse_size
@@ -25,10 +26,10 @@ from hpcsubmit.wdl.inputs import Given
 from hpcsubmit.wdl.syntax import Declaration, Type
 from hpcsubmit.wdl.values import Unknown, Value, as_json, as_text
 
-_MEMORY = re.compile(r"memory(?:_([kmgt]i?b?))?", re.I)
-_CROMWELL_SIZE = re.compile(r"[0-9]{1,20}(\.[0-9]{1,20})?\s*([KMGT]i?B?|B)")
-_ARITHMETIC = re.compile(r"\$\(expr (\d{1,20}) (\\?[-+*/]) (\d{1,20})\)|\$\(\( ?(\d{1,20}) ?([-+*/]) ?(\d{1,20}) ?\)\)")
-_FLOAT = re.compile(r"\d+\.\d{6}(?!\d)")
+_MEMORY = lazy_re(r"memory(?:_([kmgt]i?b?))?", re.I)
+_CROMWELL_SIZE = lazy_re(r"[0-9]{1,20}(\.[0-9]{1,20})?\s*([KMGT]i?B?|B)")
+_ARITHMETIC = lazy_re(r"\$\(expr (\d{1,20}) (\\?[-+*/]) (\d{1,20})\)|\$\(\( ?(\d{1,20}) ?([-+*/]) ?(\d{1,20}) ?\)\)")
+_FLOAT = lazy_re(r"\d+\.\d{6}(?!\d)")
 
 
 def is_ours(submit: str) -> bool:

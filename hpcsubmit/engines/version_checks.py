@@ -28,14 +28,16 @@ def file_refusals(version: CromwellVersion | None, module: Module) -> Iterator[O
     yield from _unreadable_version(version, module)
     if module.document.version not in OLD_WDL:
         return
-    if (problems := module.cache.get("refused by Cromwell", module.typing_digest)) is None:
-        from hpcsubmit.wdl.cromwell_syntax import syntax_refusals
-        from hpcsubmit.wdl.cromwell_types import type_refusals
-
-        problems = [*syntax_refusals(module), *type_refusals(module)]
-        module.cache.put(problems, "refused by Cromwell", module.typing_digest)
+    problems = module.cache.kept(lambda: _refused_by_cromwell(module), "refused by Cromwell", module.typing_digest)
     for start, end, message, help in problems:
         yield Objection(f"Cromwell refuses this file: {message}", help, module.source.place(start, end))
+
+
+def _refused_by_cromwell(module: Module) -> list[tuple[int, int, str, str]]:
+    from hpcsubmit.wdl.cromwell_syntax import syntax_refusals
+    from hpcsubmit.wdl.cromwell_types import type_refusals
+
+    return [*syntax_refusals(module), *type_refusals(module)]
 
 
 def _unreadable_version(version: CromwellVersion | None, module: Module) -> Iterator[Objection]:

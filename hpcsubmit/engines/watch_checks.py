@@ -9,15 +9,16 @@ from hpcsubmit.engines.base import Objection
 from hpcsubmit.engines.hocon import text_at
 from hpcsubmit.engines.places import Places
 from hpcsubmit.engines.provider_checks import FAULT
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.schedulers.submit_command import SubmitCommand
 from hpcsubmit.shell.parser import Invocation, reached
 
 AWAITED = "dead-job-awaited"
-WAITS = re.compile(r"(?:^| )(--wait|-K|-sync y(?:es)?|(?:-W ?)?block=true)(?: |$)")
+WAITS = lazy_re(r"(?:^| )(--wait|-K|-sync y(?:es)?|(?:-W ?)?block=true)(?: |$)")
 # Commands whose exit status says nothing of a job.
 _ALWAYS_TRUE = frozenset({":", "cat", "cut", "echo", "head", "sacct", "sed", "tail", "true", "wc", "bhist"})
 # With one of these, a check may tell a question that failed from a job that is gone.
-_MAY_TELL_APART = re.compile(r"2>&1|\|&|\|\||^\s*!|\b(for|while|until|if|case)\b")
+_MAY_TELL_APART = lazy_re(r"2>&1|\|&|\|\||^\s*!|\b(for|while|until|if|case)\b")
 # Cromwell has this many threads for submit commands on a machine with two cores.
 _FEWEST_THREADS = 8
 

@@ -10,10 +10,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from hpcsubmit.model.regexes import lazy_re
+
 # The bytes of each digest. Of several that a server gives, the first here is taken, since it costs the least.
 _LENGTHS = {"crc32c": 4, "crc32": 4, "sha256": 32, "sha1": 20, "md5": 16, "sha512": 64}
 _LISTS = ("x-goog-hash", "repr-digest", "digest")
-_SINGLE = re.compile(r"(?:content|x-ms-blob-content|x-amz-checksum|x-checksum)-(\w+)")
+_SINGLE = lazy_re(r"(?:content|x-ms-blob-content|x-amz-checksum|x-checksum)-(\w+)")
 
 
 class Checksum(NamedTuple):

@@ -11,10 +11,11 @@ from dataclasses import dataclass
 from hpcsubmit.fetch.answers import BLOCK_BYTES, Download, FetchError, PassingError, RemoteFile
 from hpcsubmit.fetch.checksums import Hasher
 from hpcsubmit.fetch.servers import Servers
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.system.cache import digest
 
-_PAGE = re.compile(rb"\s*<(!doctype html|html)", re.I)
-_MAY_BE_A_PAGE = re.compile(r"\.(x?html?|php|aspx?|jsp|j2|jinja2?|tmpl|template)$", re.I)
+_PAGE = lazy_re(rb"\s*<(!doctype html|html)", re.I)
+_MAY_BE_A_PAGE = lazy_re(r"\.(x?html?|php|aspx?|jsp|j2|jinja2?|tmpl|template)$", re.I)
 
 
 @dataclass

@@ -27,6 +27,7 @@ from hpcsubmit.jobs.shared_links import SHARED_FOLDER, Sharing
 from hpcsubmit.jobs.staging import INPUTS, SHARES_LINKS, Share, Stage, StagedCall
 from hpcsubmit.jobs.standalone import missing_from_request
 from hpcsubmit.model.errors import HpcsubmitError
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.request import Placement, Request
 from hpcsubmit.model.words import listing
 from hpcsubmit.system.files import expand, read_ends, shown
@@ -38,7 +39,7 @@ from hpcsubmit.wdl.syntax import Definition
 from hpcsubmit.wdl.values import Unknown
 
 # What a program says when a container refuses it a change to an input.
-_BLOCKED = re.compile(r"^.*(?:Read-only file system|Device or resource busy|Invalid cross-device link).*$", re.M | re.I)
+_BLOCKED = lazy_re(r"^.*(?:Read-only file system|Device or resource busy|Invalid cross-device link).*$", re.M | re.I)
 # In the work folder of a job that a run of format 1 has submitted, these hold the links to its inputs.
 _OLD_HOMES = ("_miniwdl_inputs", INPUTS)
 _MOST_REQUESTS = 10_000

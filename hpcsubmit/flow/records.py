@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from hpcsubmit.flow.outputs import Outputs
 from hpcsubmit.flow.stored import StoredResult
 from hpcsubmit.model.json_data import to_json
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.secrets import is_secret_name
 from hpcsubmit.wdl.disk import WRITTEN
 from hpcsubmit.wdl.expressions import guarded
@@ -22,8 +23,8 @@ from hpcsubmit.wdl.values import FilePath, Unknown, as_json, as_text
 
 # Each shard of a scatter may be given all the values of another. Of a longer array, a shard notes only the length.
 _MOST_VALUES = 100
-_SHARD_NUMBER = re.compile(r"-(\d+)(?=-|$)")
-_NAMING_MEMBER = re.compile(r"(.*_)?(name|id|sample)", re.I)
+_SHARD_NUMBER = lazy_re(r"-(\d+)(?=-|$)")
+_NAMING_MEMBER = lazy_re(r"(.*_)?(name|id|sample)", re.I)
 # A record has this for its call's folder, which most of its paths begin with. JSON has no such character of its own.
 _OWN_FOLDER = "\t"
 

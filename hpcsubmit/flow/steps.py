@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from hpcsubmit.model.errors import HpcsubmitError
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.wdl.expansion import subject_of
 from hpcsubmit.wdl.expressions import guarded
 from hpcsubmit.wdl.scopes import Scope
@@ -15,7 +16,7 @@ from hpcsubmit.wdl.syntax import Body, CallStatement, Declaration, Section, Stat
 from hpcsubmit.wdl.values import Items, Record, Unknown, Value
 
 # A scatter's item that is fit to stand in the name of a folder.
-_PLAIN_NAME = re.compile(r"[A-Za-z][\w.]{0,31}", re.A)
+_PLAIN_NAME = lazy_re(r"[A-Za-z][\w.]{0,31}", re.A)
 
 
 class Spot(NamedTuple):

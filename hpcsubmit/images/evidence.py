@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from hpcsubmit.images.facts import FactSource, ImageFacts
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.units import version_tuple
 
 
@@ -73,8 +74,8 @@ PACKAGE_MARKS = (
     Mark("rocm", r"rocm-(?:dev|libs|hip-runtime)"),
 )
 
-_ANY_FILE = re.compile("|".join(f"(?:{mark.pattern})" for mark in FILE_MARKS), re.A)
-_EXPORT = re.compile(r"""^[ \t]*export +(\w+)=["']?(?:\$\{\w+:-["']?)?([^"'}\n]*)""", re.M)
+_ANY_FILE = lazy_re("|".join(f"(?:{mark.pattern})" for mark in FILE_MARKS), re.A)
+_EXPORT = lazy_re(r"""^[ \t]*export +(\w+)=["']?(?:\$\{\w+:-["']?)?([^"'}\n]*)""", re.M)
 _MOST_PHRASES = 6
 
 

@@ -25,11 +25,7 @@ def file_names(image: str, site: Site) -> frozenset[str]:
         return frozenset()
     if path.is_dir():
         return _on_path(path)
-    key = ("file names", str(path), status)
-    names: frozenset[str] | None = Cache().get(*key)
-    if names is None:
-        Cache().put(names := _listed(path), *key)
-    return names
+    return Cache().kept(lambda: _listed(path), "file names", str(path), status)
 
 
 def _on_path(root: Path) -> frozenset[str]:

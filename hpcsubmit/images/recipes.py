@@ -10,16 +10,17 @@ from hpcsubmit.images.facts import ImageFacts
 from hpcsubmit.images.names import from_name
 from hpcsubmit.images.reference import parse
 from hpcsubmit.images.runtime import BuildStage, stages_of
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.system.files import shown, stamp
 
-_DOCKERFILE = re.compile(r"(?:(.+)\.)?(?:dockerfile|containerfile)(?:[._-](.+))?", re.I)
-_DEFINITION = re.compile(r"(.+)\.def|(?:Singularity|Apptainer)(?:[._-](?!.*\.(?:md|conf|config|json|sh|txt)$)(.+))?")
+_DOCKERFILE = lazy_re(r"(?:(.+)\.)?(?:dockerfile|containerfile)(?:[._-](.+))?", re.I)
+_DEFINITION = lazy_re(r"(.+)\.def|(?:Singularity|Apptainer)(?:[._-](?!.*\.(?:md|conf|config|json|sh|txt)$)(.+))?")
 # Folders whose names say nothing of an image.
-_GENERIC = re.compile(r"(docker|container|image|singularity|apptainer|recipe|env|build)(file|image)?s?|src|wdl")
+_GENERIC = lazy_re(r"(docker|container|image|singularity|apptainer|recipe|env|build)(file|image)?s?|src|wdl")
 # Packages that bring CUDA's libraries with them, unless their CPU build is chosen.
-_BRINGS_CUDA = re.compile(r"\bpip[\d.]* .*install\b.*(?<![\w-])(torch|tensorflow-gpu)(?![\w-])")
+_BRINGS_CUDA = lazy_re(r"\bpip[\d.]* .*install\b.*(?<![\w-])(torch|tensorflow-gpu)(?![\w-])")
 # After one of these the image may hold CUDA, although nothing shows it.
-_MAY_BRING_CUDA = re.compile(
+_MAY_BRING_CUDA = lazy_re(
     r"cuda|nvidia|gpu|torch|tensorflow|rocm|dorado|guppy|\b(pip[\d.]*|uv|poetry|pixi|conda|mamba|micromamba) "
     r"(\S+ )*?(install|create|update|sync|add)\b|setup\.py +install",
     re.I,

@@ -4,17 +4,19 @@ import os
 import re
 from typing import NamedTuple
 
+from hpcsubmit.model.regexes import lazy_re
+
 DOCKER_HUB = "docker.io"
 
 _HUB_ALIASES = ("index.docker.io", "registry-1.docker.io", "registry.hub.docker.com")
-_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://|(?:docker|oci)-(?:archive|daemon):", re.A)
-_HOST = re.compile(r"(?:[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?|\[[0-9a-f:]+\])(?::[0-9]{1,5})?")
+_SCHEME = lazy_re(r"[a-z][a-z0-9+.-]*://|(?:docker|oci)-(?:archive|daemon):", re.A)
+_HOST = lazy_re(r"(?:[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?|\[[0-9a-f:]+\])(?::[0-9]{1,5})?")
 _PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
-_NAME = re.compile(
+_NAME = lazy_re(
     rf"({_PART}(?:/{_PART})*)(?::(\w[\w.-]{{0,127}}))?(?:@(sha256:[0-9a-f]{{64}}|sha512:[0-9a-f]{{128}}))?", re.A
 )
 _OCTET = r"(?:25[0-5]|2[0-4][0-9]|1?[0-9]{1,2})"
-_LOOPBACK = re.compile(rf"(?:localhost|127(?:\.{_OCTET}){{3}}|\[::1\])(?::[0-9]+)?", re.I)
+_LOOPBACK = lazy_re(rf"(?:localhost|127(?:\.{_OCTET}){{3}}|\[::1\])(?::[0-9]+)?", re.I)
 
 
 class Reference(NamedTuple):

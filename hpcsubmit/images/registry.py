@@ -2,7 +2,6 @@
 
 import hashlib
 import queue
-import re
 import threading
 import time
 from contextlib import closing
@@ -16,6 +15,7 @@ from hpcsubmit.images.evidence import config_of, from_config
 from hpcsubmit.images.facts import ImageFacts, Unreadable
 from hpcsubmit.images.reference import Reference
 from hpcsubmit.images.transport import Connection, Unreachable, json_table
+from hpcsubmit.model.regexes import lazy_re
 
 SECONDS = 6.0
 
@@ -28,7 +28,7 @@ _MANIFEST_TYPES = ", ".join(
         "docker.distribution.manifest.v2",
     )
 )
-_DIGEST = re.compile(r"(sha256|sha512):([0-9a-f]{64,128})")
+_DIGEST = lazy_re(r"(sha256|sha512):([0-9a-f]{64,128})")
 # The first that fits. The library's own messages are long, and may quote an address with a signature in it.
 _FAILURES = (
     (requests.exceptions.SSLError, "failed the TLS handshake or the certificate check"),

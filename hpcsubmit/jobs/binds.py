@@ -21,6 +21,7 @@ from pathlib import Path
 
 from hpcsubmit.jobs.input_places import MOST_LINKS, InputPlaces, indexes_of, link_chain, real_path, with_same_stem
 from hpcsubmit.jobs.named_paths import TEMPORARY, Spellings, existing_paths, is_system, named_paths, spelled_paths
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.sites.schema import Container, Site
 from hpcsubmit.system.files import expand, read_ends
 
@@ -34,7 +35,7 @@ MAX_FILE_BINDS = 500
 MAX_TABLE_BYTES = 256 << 10
 
 # --bind gives these signs a meaning.
-_UNBINDABLE = re.compile(r'[,:"\\\n]|\s$')
+_UNBINDABLE = lazy_re(r'[,:"\\\n]|\s$')
 
 
 class _NamedPaths:

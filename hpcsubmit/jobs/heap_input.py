@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_left
 from typing import Any, NamedTuple
 
 from hpcsubmit.history.work import input_bytes
 from hpcsubmit.jobs.job import Job
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.units import MIB, format_mib
 from hpcsubmit.shell.budgets import memory_budgets
 from hpcsubmit.sites.setup import Setup
@@ -15,7 +15,7 @@ from hpcsubmit.wdl.calls import Call
 from hpcsubmit.wdl.syntax import names_in
 
 # A number, or a text such as "24G".
-_AMOUNT = re.compile(r"([0-9]{1,9})(?:\.[0-9]+)?( ?[A-Za-z]{0,3})")
+_AMOUNT = lazy_re(r"([0-9]{1,9})(?:\.[0-9]+)?( ?[A-Za-z]{0,3})")
 _MOST = 1 << 24
 
 

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache, lru_cache
 from itertools import chain, islice
 
+from hpcsubmit.model.regexes import lazy_re
+
 TEMPORARY = ("/tmp", "/var/tmp")
 
 # The texts that one path in a command may be, longest first.
@@ -14,19 +16,19 @@ Spellings = tuple[str, ...]
 
 _HOME = r'(?:~|\$HOME"?|\$\{HOME\}"?)'
 # A path starts a word, or follows `=`, `:`, a short option or file://. After `)` or `}` it continues another one.
-_BEFORE = re.compile(rf"(?:(?<![\w./~)}}*$-])(?:-[A-Za-z])?|file://)({_HOME})?\Z")
+_BEFORE = lazy_re(rf"(?:(?<![\w./~)}}*$-])(?:-[A-Za-z])?|file://)({_HOME})?\Z")
 _WORD = r"""(?:\\ |[^\s'"`;|&<>(){}\[\]$*?,:\\\0\ufffd]+)*"""
 # In quotes or in a cell of a table, a path may hold spaces and other such signs. It then goes on to one of these.
 _LONGER_ENDS = ("'", '"', ",", " ")
 # This has a group for each such longer text, and a last one for the plain word.
-_SPELLINGS = re.compile("".join(rf"(?=([^{end}\t\n\r]{{0,1000}}))" for end in _LONGER_ENDS) + f"({_WORD})")
-_MAKES_FOLDER = re.compile(r"\bmkdir\s[^\n;|&]*")
-_WRITES = re.compile(r"\b(?:touch|tee)\s[^\n;|&]*|>\s*\S+")
+_SPELLINGS = lazy_re("".join(rf"(?=([^{end}\t\n\r]{{0,1000}}))" for end in _LONGER_ENDS) + f"({_WORD})")
+_MAKES_FOLDER = lazy_re(r"\bmkdir\s[^\n;|&]*")
+_WRITES = lazy_re(r"\b(?:touch|tee)\s[^\n;|&]*|>\s*\S+")
 _MOST_MATCHES = 8
 _LONGEST_PATH = 4096
 
 # The image has its own programs, libraries and settings, and a command that names these means the image's.
-_SYSTEM = re.compile(
+_SYSTEM = lazy_re(
     r"/(?:s?bin|lib\w*|etc|proc|sys|dev|run|boot|var/(?:lib|log|run|cache|spool|lock))(?:/|$)"
     r"|/usr(?:/local)?/(?:s?bin|lib\w*|include|etc|cuda[^/]*)(?:/|$)"
     r"|(?:/|/opt|/var|/usr(?:/local)?(?:/share)?)$"

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 from hpcsubmit.jobs import task_folder
 from hpcsubmit.jobs.links import PACKED, Links
 from hpcsubmit.jobs.shared_links import SharedLinks
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.shell.changes import Changes, changes_in
 from hpcsubmit.shell.quoting import quote
 from hpcsubmit.wdl import remote
@@ -45,9 +46,9 @@ from hpcsubmit.wdl.values import (
 INPUTS = ".inputs"
 # The first line of a command whose long arrays are in a folder that its shards share.
 SHARES_LINKS = "# The links to its long arrays of files are in "
-_SHELL_CODE = re.compile(r"[^\S ]|[;|&<>()$`]")
+_SHELL_CODE = lazy_re(r"[^\S ]|[;|&<>()$`]")
 _SHORT_COMMAND = 1 << 14
-_STAND_IN = re.compile(r"_placeholder(\d+)_")
+_STAND_IN = lazy_re(r"_placeholder(\d+)_")
 
 # What gives a call the links for its long arrays, unless it is to have its own.
 Share = Callable[[Sequence[FileList]], SharedLinks | None]

@@ -10,6 +10,7 @@ from typing import TypeVar
 from hpcsubmit.jobs.job import Job
 from hpcsubmit.lint.subject import Subject
 from hpcsubmit.lint.wiring import NUMBERS, Wiring, wiring_of
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.source import Place
 from hpcsubmit.model.units import GIB
 from hpcsubmit.model.words import UNKNOWN
@@ -31,7 +32,7 @@ _SMALL, _SMALL_MIB = 8, 4096
 _LARGE = {"cpu": 1000, "memory_mib": 100_003}
 _LARGE_FILE = 1000 * GIB
 _MOST_UNKNOWNS = 4
-_FIXED_NUMBER = re.compile(r"(^|\s)-[\w@-]+[ =]\d")
+_FIXED_NUMBER = lazy_re(r"(^|\s)-[\w@-]+[ =]\d")
 
 
 @dataclass(frozen=True)

@@ -83,10 +83,7 @@ def module_results(module: Module) -> list[Result]:
     """Returns what holds of a file whatever the site and the inputs."""
     gaps = [(gap.kind, gap.error.message, gap.error.place, gap.error.help) for gap in module.gaps]
     key = ("module", module.typing_digest, module.source.path, gaps)
-    results: list[Result] | None = module.cache.get(*key)
-    if results is None:
-        module.cache.put(results := list(run_checks(Hook.MODULE, module)), *key)
-    return results
+    return module.cache.kept(lambda: list(run_checks(Hook.MODULE, module)), *key)
 
 
 def _replaced_defaults(modules: Iterable[Module]) -> dict[int, set[str]]:

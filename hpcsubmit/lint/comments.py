@@ -1,16 +1,16 @@
 """`# hpcsubmit: ignore[rule]` and `# hpcsubmit: ignore-file[rule]`."""
 
 import os
-import re
 from collections import defaultdict
 from contextlib import suppress
 
 from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.system.files import read_source
 
-_COMMENT = re.compile(r"#\s*hpcsubmit:\s*ignore(-file)?\[([^\]]*)\]")
-_DEFINITION = re.compile(r"\s*(task|workflow|struct)\s+\w+\s*(\{|#|$)")
-_DIRECTIVE = re.compile(r"#(SBATCH|PBS|BSUB|\$)")
+_COMMENT = lazy_re(r"#\s*hpcsubmit:\s*ignore(-file)?\[([^\]]*)\]")
+_DEFINITION = lazy_re(r"\s*(task|workflow|struct)\s+\w+\s*(\{|#|$)")
+_DIRECTIVE = lazy_re(r"#(SBATCH|PBS|BSUB|\$)")
 
 
 class Comments:

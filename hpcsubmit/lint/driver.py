@@ -10,7 +10,6 @@ from pathlib import Path
 
 from hpcsubmit.engines.choice import choose_engine
 from hpcsubmit.fetch.given import shown_name
-from hpcsubmit.jobs.job import Job
 from hpcsubmit.jobs.selection import InputFiles, InputSet, catalog_for, copies_for, loader_for, read_options
 from hpcsubmit.lint.call_results import Result
 from hpcsubmit.lint.checker import Checker, module_results, run_checks, with_copies
@@ -34,8 +33,6 @@ from hpcsubmit.system.cache import Cache
 from hpcsubmit.system.files import read_source, shown
 from hpcsubmit.system.terminal import tracked
 from hpcsubmit.wdl import remote
-from hpcsubmit.wdl.analysis import Analysis
-from hpcsubmit.wdl.faults import stops
 from hpcsubmit.wdl.loader import Module
 from hpcsubmit.wdl.parser import looks_like_wdl
 
@@ -103,25 +100,6 @@ class Lint:
             raise InputError("--each needs exactly one WDL file")
         if self.inputs and not any(project.may_use_inputs for project in projects):
             raise InputError("is for none of the workflows or tasks that were checked", Place(shown_name(self.inputs)))
-
-
-def lint_jobs(jobs: Sequence[Job], module: Module, analysis: Analysis | None = None) -> Verdict:
-    """Returns the checks that come before a submission. With the jobs' `analysis`, its inputs are checked too."""
-    setup, verdict = jobs[0].setup, Verdict()
-    checker = Checker(setup, catalog_for(setup, Path(module.location).parent))
-    calls = [job.call for job in jobs]
-    results = [
-        result
-        for each in module.closure
-        for result in module_results(each)
-        if not isinstance(result, Finding) or result.rule != "invalid-wdl" or stops(result.place, module, calls)
-    ]
-    results += [result for job in jobs for result in checker.job(job)]
-    for row in analysis.by_row() if analysis else ():
-        results += [*run_checks(Hook.ANALYSIS, row), *run_checks(Hook.START, row)]
-    policy = RulePolicy(setup.project)
-    verdict.add(result for result in policy.apply(results) if getattr(result, "severity", "") != "note")
-    return finished(verdict)
 
 
 class _LintedProject:

@@ -19,6 +19,7 @@ from hpcsubmit.images.reference import is_path
 from hpcsubmit.jobs.job import Job
 from hpcsubmit.lint.wiring import setting_of
 from hpcsubmit.model.finding import Finding, Unchecked
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.request import ABSENT, RESOURCES, Placement, Request, Setting
 from hpcsubmit.model.source import Place, Source
 from hpcsubmit.model.units import as_number
@@ -38,9 +39,9 @@ from hpcsubmit.wdl.disk import locate
 
 _TWO_DAYS = 2 * 24 * 60
 _WEEK = 7 * 24 * 60
-_BINDS_CUDA = re.compile(r"(?:-B|--bind|--mount|_BIND(?:PATH)?)[ =]+\S*(?:cuda|nvhpc)", re.I)
+_BINDS_CUDA = lazy_re(r"(?:-B|--bind|--mount|_BIND(?:PATH)?)[ =]+\S*(?:cuda|nvhpc)", re.I)
 # Commands that never use a GPU.
-_HOUSEKEEPING = re.compile(
+_HOUSEKEEPING = lazy_re(
     r"cat|cd|cp|date|echo|exit|hostname|ls|mkdir|ml|module|mv|nvidia-smi|printf|pwd|rm|set|touch|trap|wait|\w+=.*", re.S
 )
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.request.keys import KEYS
 from hpcsubmit.shell.names import resource_of, words_of
 from hpcsubmit.shell.options import Feed
@@ -36,7 +36,7 @@ SETTINGS = {
     "image": "container",
 }
 NUMBERS = ("Int", "Float")
-_UNIT = re.compile(r" ?[KMGT]i?B? ?")
+_UNIT = lazy_re(r" ?[KMGT]i?B? ?")
 
 
 @lru_cache(maxsize=1024)

@@ -8,23 +8,24 @@ from functools import lru_cache
 from typing import Any
 
 from hpcsubmit.model.json_data import texts_in
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.urls import without_secrets
 
 HIDDEN = "[hidden]"
 # A shorter value would be found inside other words.
 _SHORTEST = 4
 # A key in base64 may begin with a slash too, but hardly with a folder's name.
-_PATH = re.compile(r"/(?:[A-Z]?[a-z][a-z0-9_-]{0,15})(?:/[^/\s]+)+/?")
+_PATH = lazy_re(r"/(?:[A-Z]?[a-z][a-z0-9_-]{0,15})(?:/[^/\s]+)+/?")
 
 _WORDS = (
     r"pass(?:word|wd|phrase)|secret|token|credential|authorization|webhook"
     r"|(?:api|access|private|licen[sc]e|account|auth|encryption|signing)[_-]?key"
 )
 _NAME = rf"(?:{_WORDS})s?(?:[_-]?(?:id|key|value|string|text|json|url|\d+))?"
-_SECRET_NAME = re.compile(rf".*{_NAME}|(?:.*[_.])?(?:pwd|pw|auth|jwt|pat)|.*(?:db|user|ftp|login)_?pass", re.I)
+_SECRET_NAME = lazy_re(rf".*{_NAME}|(?:.*[_.])?(?:pwd|pw|auth|jwt|pat)|.*(?:db|user|ftp|login)_?pass", re.I)
 _VALUE = r"""(?:"[^"\n$~]+"|'[^'\n$~]+'|[^\s"'$~;&|<>(){}\\/=-][^\s"';&|<>(){}\\]*)"""
 # The last group of each is the secret.
-_IN_TEXT = re.compile(
+_IN_TEXT = lazy_re(
     "|".join(
         [
             r"://[^/\s:@]*:([^/\s@$~]+)(?=@)",
@@ -37,7 +38,7 @@ _IN_TEXT = re.compile(
     re.I,
 )
 # Text with none of these has no match of the above, and they are much quicker to look for.
-_SIGNS = re.compile(r"://|pass|secret|token|credential|auth|webhook|key|bearer|curl|wget")
+_SIGNS = lazy_re(r"://|pass|secret|token|credential|auth|webhook|key|bearer|curl|wget")
 
 
 @lru_cache(maxsize=4096)

@@ -4,14 +4,16 @@ import math
 import re
 from fractions import Fraction
 
+from hpcsubmit.model.regexes import lazy_re
+
 MIB = 1 << 20
 GIB = 1 << 30
 
 _NUMBER = r"(?:[0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})(?:[eE][-+]?[0-9]{1,2})?"
-_SIGNED = re.compile(rf"[-+]?{_NUMBER}")
-_SIZE = re.compile(rf"([-+]?{_NUMBER})\s*(?:([kmgtp])(i?))?(b?)", re.I | re.A)
-_CLOCK = re.compile(r"(?:([0-9]{1,6})-)?([0-9]{1,6}):([0-5]?[0-9]):([0-5]?[0-9])")
-_SPAN = re.compile(rf"({_NUMBER})\s*([a-z]+)\s*")
+_SIGNED = lazy_re(rf"[-+]?{_NUMBER}")
+_SIZE = lazy_re(rf"([-+]?{_NUMBER})\s*(?:([kmgtp])(i?))?(b?)", re.I | re.A)
+_CLOCK = lazy_re(r"(?:([0-9]{1,6})-)?([0-9]{1,6}):([0-5]?[0-9]):([0-5]?[0-9])")
+_SPAN = lazy_re(rf"({_NUMBER})\s*([a-z]+)\s*")
 _MINUTES = {
     name: Fraction(minutes)
     for names, minutes in (

@@ -5,10 +5,12 @@ from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
 
+from hpcsubmit.model.regexes import lazy_re
+
 FETCHED_SCHEMES = ("http://", "https://", "gs://", "s3://")
 
-_URL_IN_TEXT = re.compile(r"""\bhttps?://[^\s"'<>,;|`]+""")
-_LOGIN = re.compile(r"(?<=://)[^/?#]*@")
+_URL_IN_TEXT = lazy_re(r"""\bhttps?://[^\s"'<>,;|`]+""")
+_LOGIN = lazy_re(r"(?<=://)[^/?#]*@")
 # By the parameter that holds a signature, all those that belong to it. The rest of such a URL names the object.
 _SIGNATURES = {
     "x-amz-signature": r"x-amz-.*|x-id",
@@ -17,7 +19,7 @@ _SIGNATURES = {
     "sig": r"sig|s[vetprsi]|spr|sip|srt|sk\w+",
 }
 # Such a parameter may also be what tells two files apart, so a digest takes the place of its value.
-_MAY_BE_SECRET = re.compile(r"sig|token|key|secret|credential|auth|pass|pwd|jwt|hmac|session|ticket|code")
+_MAY_BE_SECRET = lazy_re(r"sig|token|key|secret|credential|auth|pass|pwd|jwt|hmac|session|ticket|code")
 _HIDDEN = "hidden-"
 
 _as_given: dict[str, str] = {}

@@ -1,16 +1,16 @@
 """GPU use, from nvidia-smi. It shows every GPU of the node, so this job's have to be picked out."""
 
 import os
-import re
 import shutil
 from collections.abc import Set
 from typing import NamedTuple
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.system import process
 
 _DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "SGE_GPU")
-_DEVICES = re.compile(r"(?:[0-9]+|(?:GPU|MIG)-[\w/-]+)(?:,(?:[0-9]+|(?:GPU|MIG)-[\w/-]+))*")
-_NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
+_DEVICES = lazy_re(r"(?:[0-9]+|(?:GPU|MIG)-[\w/-]+)(?:,(?:[0-9]+|(?:GPU|MIG)-[\w/-]+))*")
+_NUMBER = lazy_re(r"[0-9]+(?:\.[0-9]+)?")
 # A call takes about 30 ms, which is too much for every sample of a long job.
 _LONGEST_PAUSE = 15.0
 _TIMEOUT = 3.0

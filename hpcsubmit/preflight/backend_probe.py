@@ -13,6 +13,7 @@ from hpcsubmit.engines.watch_checks import WAITS
 from hpcsubmit.failures import signature_in
 from hpcsubmit.jobs.job import Job
 from hpcsubmit.model.finding import Severity
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.units import format_seconds
 from hpcsubmit.model.words import UNKNOWN
 from hpcsubmit.preflight.checklist import Check, Checks, failed, passed, unchecked
@@ -25,7 +26,7 @@ FAULT = "backend-fault"
 # The job notes its node, and waits to be killed. A scheduler may run a copy of it, and a container has other paths.
 _SCRIPT = '#!/bin/bash\necho "$HOSTNAME" >%s/started || echo "$HOSTNAME" >"${0%%/*}/started"\nsleep 600\n'
 # A predicted command has `/NAME` for each value that Cromwell provides.
-_PROVIDED = re.compile(r"(?:(?<![\w./-])|(?<=\s-\w))/((?:docker_)?(?:cwd|out|err|script)|job_shell|docker_cid)\b")
+_PROVIDED = lazy_re(r"(?:(?<![\w./-])|(?<=\s-\w))/((?:docker_)?(?:cwd|out|err|script)|job_shell|docker_cid)\b")
 _QUERIES = ("squeue", "sacct", "scontrol", "qstat", "qacct", "qselect", "bjobs", "bhist")
 # What Caper 2.3 has built in. On Slurm it asks three times, over a minute, before it calls a job gone.
 _CAPERS = {

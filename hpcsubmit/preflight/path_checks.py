@@ -12,6 +12,7 @@ from typing import NamedTuple
 from hpcsubmit import schedulers
 from hpcsubmit.jobs.job import Job
 from hpcsubmit.model.finding import Finding, Severity, Verdict
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.units import MIB, format_mib
 from hpcsubmit.model.words import count, listing
 from hpcsubmit.preflight.checklist import Check, Checks, failed, passed
@@ -21,10 +22,10 @@ from hpcsubmit.shell.quoting import quote, quote_path
 from hpcsubmit.sites.schema import Site
 from hpcsubmit.system.files import expand, read_ends, reason, shown
 
-_SHARED = re.compile(
+_SHARED = lazy_re(
     r"(fuse\.)?(nfs4?|lustre|gpfs|beegfs|ceph(-fuse)?|panfs|wekafs|glusterfs|cifs|smb3|dvs|pvfs2|quobyte|gfs2|ocfs2)"
 )
-_LOCAL = re.compile(r"ext[234]|xfs|btrfs|zfs|tmpfs|ramfs|overlay")
+_LOCAL = lazy_re(r"ext[234]|xfs|btrfs|zfs|tmpfs|ramfs|overlay")
 # With less than this, not even a job's own files can be written.
 _LEAST_MIB, _LEAST_FILES = 4, 20
 _MOST_ASKED = 200

@@ -13,6 +13,7 @@ from hpcsubmit.images.reference import is_path
 from hpcsubmit.images.store import cache_folder, cached_sif
 from hpcsubmit.jobs.job import Job
 from hpcsubmit.jobs.named_paths import is_system
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.request import Placement
 from hpcsubmit.model.source import Place
 from hpcsubmit.request.layers import read_request
@@ -23,11 +24,11 @@ from hpcsubmit.wdl.calls import files_of
 
 # What hpcsubmit itself writes for one task, and what a small image takes.
 _FILES_PER_TASK, _IMAGE_MIB = 12, 500
-_TABLE = re.compile(r"\.(tsv|csv|tab|txt|list|fofn|json|ya?ml)$", re.I)
+_TABLE = lazy_re(r"\.(tsv|csv|tab|txt|list|fofn|json|ya?ml)$", re.I)
 _MOST_TABLE_BYTES = 256 << 10
 # A cell of a table, or a value of JSON or YAML, that starts like a path of at least two parts.
-_CELL = re.compile(r"""(?:^|[\t,"'=]|: |^\s*- |^\S+ +)(/[\w.+-]+/[^\t,"'\r]+)""")
-_LOG_FLAG = re.compile(r"""\s(?:--output[= ]|--error[= ]|-[oe]o? ?)["']?(/[^\s"'%$^]*)/""")
+_CELL = lazy_re(r"""(?:^|[\t,"'=]|: |^\s*- |^\S+ +)(/[\w.+-]+/[^\t,"'\r]+)""")
+_LOG_FLAG = lazy_re(r"""\s(?:--output[= ]|--error[= ]|-[oe]o? ?)["']?(/[^\s"'%$^]*)/""")
 
 
 class NeededPath(NamedTuple):

@@ -1,7 +1,6 @@
 """What a probe saw, as checks."""
 
 import os
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ from hpcsubmit.images.catalog import Catalog
 from hpcsubmit.images.reference import is_path
 from hpcsubmit.images.store import cached_sif
 from hpcsubmit.model.finding import Severity
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.source import Place
 from hpcsubmit.model.words import listing
 from hpcsubmit.preflight.checklist import Check, Checks, failed, for_calls, passed, unchecked
@@ -19,7 +19,7 @@ from hpcsubmit.sites.modules import nearest_modules
 from hpcsubmit.system.files import shown
 from hpcsubmit.system.process import Result
 
-_UNPACKED = re.compile(r"/rootfs-\d+|Convert(ing)? SIF file to (temporary )?sandbox")
+_UNPACKED = lazy_re(r"/rootfs-\d+|Convert(ing)? SIF file to (temporary )?sandbox")
 
 
 @dataclass

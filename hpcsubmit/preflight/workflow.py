@@ -14,7 +14,7 @@ from hpcsubmit.jobs.job import Job
 from hpcsubmit.jobs.script import Environment
 from hpcsubmit.jobs.selection import Selection, catalog_for
 from hpcsubmit.jobs.standalone import first_shards
-from hpcsubmit.lint.driver import lint_jobs
+from hpcsubmit.lint.before_jobs import lint_jobs
 from hpcsubmit.model.errors import HpcsubmitError
 from hpcsubmit.model.finding import Finding
 from hpcsubmit.model.request import Placement

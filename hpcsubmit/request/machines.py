@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from hpcsubmit.model.regexes import lazy_re
+
 
 class CloudMachine(NamedTuple):
     """A machine type of Google Cloud or Azure."""
@@ -53,8 +55,8 @@ _GIB_PER_CORE = {
     r"standard_e(\d{1,3})a?d?s?_v[3-6]": 8,
     r"standard_f(\d{1,3})s_v2": 2,
 }
-_CUSTOM = re.compile(r"(?:(?:e2|n1|n2d?|n4)-)?custom-(\d{1,3})-(\d{1,7})(?:-ext)?")
-_GPU_SERIES = re.compile(r"standard_n[cdgv]\d|(?:a[2-4]x?|g[24])-")
+_CUSTOM = lazy_re(r"(?:(?:e2|n1|n2d?|n4)-)?custom-(\d{1,3})-(\d{1,7})(?:-ext)?")
+_GPU_SERIES = lazy_re(r"standard_n[cdgv]\d|(?:a[2-4]x?|g[24])-")
 
 
 def has_gpu(name: str) -> bool:

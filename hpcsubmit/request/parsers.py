@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.units import as_number, parse_minutes, parse_size, to_mib
 
 # Far above any real job, and within what schedulers' integers hold.
@@ -13,7 +14,7 @@ MAX_COUNT = 1_000_000
 MAX_MIB = 1 << 40
 MAX_MINUTES = 1 << 30
 
-_NAME = re.compile(r"\w[\w.@/+:,-]*", re.A)
+_NAME = lazy_re(r"\w[\w.@/+:,-]*", re.A)
 
 
 class Units(NamedTuple):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -16,14 +15,15 @@ from hpcsubmit.flow.records import CallRecord
 from hpcsubmit.images.reference import parse
 from hpcsubmit.jobs import task_folder
 from hpcsubmit.model.errors import HpcsubmitError
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.monitor.usage import iso_time
 from hpcsubmit.results.provenance import ImageDigests
 
 _STATUSES = {State.DONE: "Done", State.FAILED: "Failed", State.CANCELLED: "Aborted"}
 _MOST_COMMAND_BYTES = 1 << 20
 # The lines with which a job's command gets its inputs are not the task's own.
-_STAGING = re.compile(r"\A# The command gets links to its inputs\.\n(?:(?:mkdir -p|ln -sf|cp -\w+) .* \|\| exit\n)+")
-_ATTEMPT_FOLDER = re.compile(r"/attempt-\d+$")
+_STAGING = lazy_re(r"\A# The command gets links to its inputs\.\n(?:(?:mkdir -p|ln -sf|cp -\w+) .* \|\| exit\n)+")
+_ATTEMPT_FOLDER = lazy_re(r"/attempt-\d+$")
 
 
 class CallDescriber:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from hpcsubmit.flow.outputs import Outputs
 from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.source import Source
 from hpcsubmit.results.patterns import OutputFile, checked_path
 from hpcsubmit.wdl.loader import Module
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from jinja2.environment import TemplateExpression
 
 _NOT_CALLS = ("inputs", "task_graph_template")
-_EXPRESSION = re.compile(r"\$\{(.*?)\}")
+_EXPRESSION = lazy_re(r"\$\{(.*?)\}")
 # These are the numbers of a call's shards, the outermost first.
 _SHARD_NAMES = "ijklmno"
 _FUNCTIONS = {"str": str, "int": int, "len": len}

@@ -9,7 +9,7 @@ from hpcsubmit.dispatch.sender import pull_ahead
 from hpcsubmit.images.reference import is_path
 from hpcsubmit.jobs.job import Job
 from hpcsubmit.jobs.script import Environment
-from hpcsubmit.lint.driver import lint_jobs
+from hpcsubmit.lint.before_jobs import lint_jobs
 from hpcsubmit.lint.output.text import tell
 from hpcsubmit.model.errors import HpcsubmitError, InputError
 from hpcsubmit.model.request import Request

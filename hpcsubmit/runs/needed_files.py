@@ -13,6 +13,7 @@ from hpcsubmit.dispatch.journal import Run
 from hpcsubmit.flow.outputs import WRITTEN_FOLDER
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.model.json_data import texts_in
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.source import Place
 from hpcsubmit.runs.folders import RESULTS_FILE
 from hpcsubmit.runs.one_task import ROWS_FILE
@@ -27,8 +28,8 @@ _PATHS = [
     re.compile(each, re.M)
     for each in (r"""(/[^\s'"`;|&<>(),]+)""", r"'(/[^'\n]+)'", r'"(/[^"\n]+)"', r"(?:^|\t)(/[^\t\n]+)")
 ]
-_BETWEEN_VALUES = re.compile(r"""[\n\t,;"'\[\]]|: |- """)
-_IN_A_RUN = re.compile(r"/(miniwdl|rows|task|written)/")
+_BETWEEN_VALUES = lazy_re(r"""[\n\t,;"'\[\]]|: |- """)
+_IN_A_RUN = lazy_re(r"/(miniwdl|rows|task|written)/")
 
 
 class NeededFiles:

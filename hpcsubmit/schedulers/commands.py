@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
 from hpcsubmit.model.errors import HpcsubmitError
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.schedulers.arrays import Array
 from hpcsubmit.schedulers.values import ranges
 from hpcsubmit.system.files import user_name
@@ -22,7 +23,7 @@ Outcome = Literal["ok", "failed", "memory", "time", "cancelled", "node", "preemp
 
 # No scheduler's array is larger; a larger range is garbage, and must not fill the memory.
 _MOST_ELEMENTS = 4_000_001
-_UNREACHABLE = re.compile(
+_UNREACHABLE = lazy_re(
     r"timed out|timeout (expired|on|while)|unable to (contact|send|connect)|(cannot|could not|can't|failed to) connect"
     r"|connection (refused|reset)"
     r"|resource temporarily unavailable|temporarily (unable|disabled)|unexpected message received|insane message"

@@ -26,22 +26,24 @@ Filters:
 
 from __future__ import annotations
 
+import marshal
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.model.request import Placement
-from hpcsubmit.model.source import Place
+from hpcsubmit.model.source import Place, Source
 from hpcsubmit.model.units import ceil_div
 from hpcsubmit.model.words import suggestion
 from hpcsubmit.schedulers import get
 from hpcsubmit.schedulers.arrays import Array
 from hpcsubmit.schedulers.base import RESERVED_NAMES, Merge
 from hpcsubmit.sites.limits import queue_for
-from hpcsubmit.system.cache import digest
+from hpcsubmit.system.cache import Cache, digest
 from hpcsubmit.system.files import expand, read_source, shipped
 
 if TYPE_CHECKING:
@@ -215,9 +217,15 @@ def _environment() -> Environment:
 
 @cache
 def _file(path: str) -> Template:
+    environment, source = _environment(), read_source(path)
+    code = marshal.loads(Cache().kept(lambda: marshal.dumps(_compiled(source)), "template", source.text))
+    return environment.template_class.from_code(environment, code, environment.make_globals(None))
+
+
+def _compiled(source: Source) -> CodeType:
+    """Checks that a template holds only known blocks, and turns it into Python."""
     from jinja2 import TemplateSyntaxError, nodes
 
-    source = read_source(path)
     try:
         tree = _environment().parse(source.text)
         for node in tree.body:
@@ -227,7 +235,7 @@ def _file(path: str) -> Template:
                     raise InputError(f"unknown block `{node.name}`", place, suggestion(node.name, _BLOCKS))
             elif not isinstance(node, nodes.Output) or any(getattr(part, "data", "?").strip() for part in node.nodes):
                 raise InputError("this is outside any block", place, "put it inside {% block extra %}...{% endblock %}")
-        return _environment().from_string(tree)
+        return _environment().compile(tree)
     except TemplateSyntaxError as error:
         raise InputError(f"is not a valid template: {error.message}", Place(source.path, error.lineno, 1)) from None
 

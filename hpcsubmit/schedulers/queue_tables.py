@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from statistics import median_low
 from typing import Any, NamedTuple
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.units import exact_mib, format_minutes
 from hpcsubmit.schedulers.costs import CostLimit
 
 # Names by which sites mark queues that are not meant for a pipeline's everyday jobs.
-_SPECIAL = re.compile(r"debug|devel|\b(dev|test|viz|vis)\b|interact|transfer|xfer|datamove|copy|login|build", re.I)
-_LARGE = re.compile(r"(hi|high|big|large|huge|super)[_-]?mem|\bfat", re.I)
-_PREEMPTIBLE = re.compile(r"scavenge|preempt|requeue|killable", re.I)
+_SPECIAL = lazy_re(r"debug|devel|\b(dev|test|viz|vis)\b|interact|transfer|xfer|datamove|copy|login|build", re.I)
+_LARGE = lazy_re(r"(hi|high|big|large|huge|super)[_-]?mem|\bfat", re.I)
+_PREEMPTIBLE = lazy_re(r"scavenge|preempt|requeue|killable", re.I)
 # A queue is scarce if its nodes have this many times the usual memory, or if a user may have so few jobs in it.
 _MORE_MEMORY, _FEW_JOBS = 1.9, 4
 

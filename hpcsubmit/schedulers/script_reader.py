@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.source import Place, Source
 from hpcsubmit.model.words import UNKNOWN, one_slip_apart
 from hpcsubmit.schedulers import Scheduler, get, with_queues
@@ -17,16 +18,16 @@ if TYPE_CHECKING:
     from hpcsubmit.sites.schema import Site
 
 # A comment that has the shape of a directive: one word, then a flag. `##SBATCH` and `# #SBATCH` are switched off.
-_CANDIDATE = re.compile(r"([ \t]*)(#?[ \t!]{0,3}(?:[A-Za-z]{3,8}|\$))(?=[\s\u200b]+--?[A-Za-z])")
-_WORD = re.compile(r"""(?:[^\s"'\\]|\\(?!\n)|"[^"\n]*"|'[^'\n]*'|["'])+""")
-_QUOTED = re.compile(r""""([^"\n]*)"|'([^'\n]*)'""")
-_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*|[0-9(])")
+_CANDIDATE = lazy_re(r"([ \t]*)(#?[ \t!]{0,3}(?:[A-Za-z]{3,8}|\$))(?=[\s\u200b]+--?[A-Za-z])")
+_WORD = lazy_re(r"""(?:[^\s"'\\]|\\(?!\n)|"[^"\n]*"|'[^'\n]*'|["'])+""")
+_QUOTED = lazy_re(r""""([^"\n]*)"|'([^'\n]*)'""")
+_VARIABLE = lazy_re(r"\$\{?([A-Za-z_]\w*|[0-9(])")
 # What a workflow tool or sed will fill in before the script is submitted.
-_PLACEHOLDER = re.compile(r"\{\{.{0,200}?\}\}|\{\w[\w.]*\}")
-_TORQUE = re.compile(r"^[ \t]*#PBS\b.*(?:\bnodes=|\bppn=|\bprocs=|\s-[td]\s)|PBS_ARRAYID|PBS_NP\b", re.M)
-_PBS_PRO = re.compile(r"^[ \t]*#PBS\b.*(?:\bselect=|\s-J\s)", re.M)
-_ODD_SPACE = re.compile("[\u00a0\u2000-\u200b\u202f\u2060\u3000\ufeff]")
-_OPENS_TEXT = re.compile(r"""[^#]*(?:(?<!<)<<-? *["'\\]?[A-Za-z_]|#! ?/)""")
+_PLACEHOLDER = lazy_re(r"\{\{.{0,200}?\}\}|\{\w[\w.]*\}")
+_TORQUE = lazy_re(r"^[ \t]*#PBS\b.*(?:\bnodes=|\bppn=|\bprocs=|\s-[td]\s)|PBS_ARRAYID|PBS_NP\b", re.M)
+_PBS_PRO = lazy_re(r"^[ \t]*#PBS\b.*(?:\bselect=|\s-J\s)", re.M)
+_ODD_SPACE = lazy_re("[\u00a0\u2000-\u200b\u202f\u2060\u3000\ufeff]")
+_OPENS_TEXT = lazy_re(r"""[^#]*(?:(?<!<)<<-? *["'\\]?[A-Za-z_]|#! ?/)""")
 _PATH_FLAGS = ("-o", "-e", "-i", "-wd", "-d")
 
 

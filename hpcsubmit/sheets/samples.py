@@ -6,10 +6,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache
 
+from hpcsubmit.model.regexes import lazy_re
+
 # Column names, the likeliest first.
 _NAMING = (r"sample[\W_]*(name|id)?", r".*sample[\W_]*(name|id)", r"name|id", r".*[\W_](name|id)|.*prefix")
 _OF_SAMPLES = 2  # the first so many of them
-_UNFIT_FOR_A_FOLDER = re.compile(r"^\.|[^\w.+=@-]+")
+_UNFIT_FOR_A_FOLDER = lazy_re(r"^\.|[^\w.+=@-]+")
 
 
 def sample_names(rows: Sequence[Mapping[str, object]]) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from hpcsubmit.fetch.given import folder_of, read_given, shown_name
 from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.source import Origin, Place
 from hpcsubmit.model.urls import data_without_secrets
 from hpcsubmit.model.words import listing, nearest, one_slip_apart, suggestion
@@ -22,7 +23,7 @@ from hpcsubmit.wdl.json_values import Cell
 from hpcsubmit.wdl.references import column_of, expressions_in, filled
 
 MOST_PROBLEMS = 20  # of rows, that are shown
-_QUALIFIED = re.compile(r"\w+(\.\w+)+")
+_QUALIFIED = lazy_re(r"\w+(\.\w+)+")
 
 
 class Row(NamedTuple):

@@ -7,16 +7,17 @@ from collections.abc import Callable, Iterator
 from itertools import zip_longest
 
 from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.source import Place, Source
 from hpcsubmit.model.words import listing
 from hpcsubmit.sheets.totals import row_of_totals
 from hpcsubmit.system.tables import Header, header_of
 
 # A line that opens a section, as in Illumina's sheets.
-_SECTION = re.compile(r'^"?\[([\w -]+)\]"?[ \t,;]*$', re.M)
+_SECTION = lazy_re(r'^"?\[([\w -]+)\]"?[ \t,;]*$', re.M)
 _MAIN_SECTIONS = ("data", "bclconvert_data")
-_MARKDOWN = re.compile(r":?-{3,}:?|```|")  # the rule under a header, and the fence around a pasted table
-_KEPT_AS_TEXT = re.compile(r'="([^"]*)"')  # which is how a CSV keeps Excel from dropping zeros
+_MARKDOWN = lazy_re(r":?-{3,}:?|```|")  # the rule under a header, and the fence around a pasted table
+_KEPT_AS_TEXT = lazy_re(r'="([^"]*)"')  # which is how a CSV keeps Excel from dropping zeros
 _SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons"}
 
 

@@ -4,12 +4,13 @@ import re
 from collections.abc import Sequence
 from fractions import Fraction
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.units import as_number
 
-_LABEL = re.compile(
+_LABEL = lazy_re(
     r"((?P<mean>mean|average|avg)|(grand |sub-?)?(totals?|totale|sum|summe|gesamt))([ :(].*)?", re.IGNORECASE
 )
-_COUNT_IN_LABEL = re.compile(r"[:=] ?(\d+)|(\d+) samples")
+_COUNT_IN_LABEL = lazy_re(r"[:=] ?(\d+)|(\d+) samples")
 # Sums up to this one come about by chance, as among the replicates 1, 2 and 3.
 _LARGEST_CHANCE_SUM = 3
 

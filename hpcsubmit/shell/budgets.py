@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.units import parse_size
 from hpcsubmit.model.words import UNKNOWN
 from hpcsubmit.shell.heaps import heaps
@@ -13,11 +14,11 @@ from hpcsubmit.shell.options import Command, Feed, Feeds, GivenValue, commands, 
 from hpcsubmit.shell.parser import Word
 from hpcsubmit.shell.table import OptionRow, mentions_row, rows_for
 
-_MENTIONS = re.compile(r"(?:mem|ram(?<![acg]ram)|heap|xmx|buffer|cache)[\w.-]*[ =]+[\"']?[\d$\ufffd]")
-_SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]+)?(?:e[0-9]{1,2})?) ?([kmgt]i?b?|b)?", re.I)
-_BUFFER = re.compile(r"(buffer|cache)[-_]?size [0-9.]+[GT]", re.I)
-_SCRIPT = re.compile(r"\.(py|sh|pl|R)$")
-_ELSEWHERE = re.compile(r"remote|cluster|^SLURM", re.I)
+_MENTIONS = lazy_re(r"(?:mem|ram(?<![acg]ram)|heap|xmx|buffer|cache)[\w.-]*[ =]+[\"']?[\d$\ufffd]")
+_SIZE = lazy_re(r"([0-9]{1,15}(?:\.[0-9]+)?(?:e[0-9]{1,2})?) ?([kmgt]i?b?|b)?", re.I)
+_BUFFER = lazy_re(r"(buffer|cache)[-_]?size [0-9.]+[GT]", re.I)
+_SCRIPT = lazy_re(r"\.(py|sh|pl|R)$")
+_ELSEWHERE = lazy_re(r"remote|cluster|^SLURM", re.I)
 
 
 class Budget(NamedTuple):

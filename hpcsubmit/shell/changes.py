@@ -6,26 +6,27 @@ from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.shell.parser import Invocation, reached
 
 # Each pattern matches a command's line: the program's name and its words.
-_EDITS_EVERY_OPERAND = re.compile(r"(touch|truncate|tee|chmod|chown|chgrp|shred|dos2unix|unix2dos|sqlite3) ")
-_EDITS_LAST_OPERAND = re.compile(r"(cp|install|rsync) ")
-_PACKS = re.compile(r"(gunzip|b?gzip|(un)?pigz|bunzip2|p?bzip2|(un)?xz|(un)?zstd) ")
-_KEEPS_ITS_FILE = re.compile(r" (-[a-zA-Z0-9]*[clt]|--(stdout|test|list))")
-_UNPACKS = re.compile(r"^\w*un|\s-\w*d|--decompress")
-_REPLACES = re.compile(r"(mv|rm|rmdir|unlink|mkdir|rename) |(sed|perl) (.* )?(-[a-zA-Z]*i|--in-place)|find .* -delete")
-_GIVES_ANOTHER_NAME = re.compile(r"(mv|ln) |cp (.* )?-\w*[sadP]")
-_MAKES_AN_INDEX = re.compile(
+_EDITS_EVERY_OPERAND = lazy_re(r"(touch|truncate|tee|chmod|chown|chgrp|shred|dos2unix|unix2dos|sqlite3) ")
+_EDITS_LAST_OPERAND = lazy_re(r"(cp|install|rsync) ")
+_PACKS = lazy_re(r"(gunzip|b?gzip|(un)?pigz|bunzip2|p?bzip2|(un)?xz|(un)?zstd) ")
+_KEEPS_ITS_FILE = lazy_re(r" (-[a-zA-Z0-9]*[clt]|--(stdout|test|list))")
+_UNPACKS = lazy_re(r"^\w*un|\s-\w*d|--decompress")
+_REPLACES = lazy_re(r"(mv|rm|rmdir|unlink|mkdir|rename) |(sed|perl) (.* )?(-[a-zA-Z]*i|--in-place)|find .* -delete")
+_GIVES_ANOTHER_NAME = lazy_re(r"(mv|ln) |cp (.* )?-\w*[sadP]")
+_MAKES_AN_INDEX = lazy_re(
     r"(samtools|bcftools|sambamba|bwa|bwa-mem2|bamtools|igvtools) (index|dict)|samtools faidx \S+$"
     r"|tabix( -\S+( \w+)?)* \S+$|bgzip (.* )?-[ir]|(bowtie2?|hisat2)-build|makeblastdb"
     r"|.*\b(IndexFeatureFile|BuildBamIndex|CreateSequenceDictionary)\b"
 )
-_WALKS_A_FOLDER = re.compile(r"(find|tar|cp|rsync|zip|du) ")
-_ONLY_PRINTS = re.compile(r"z?cat|wc|head|tail|z?grep|cut|paste|tr|ls|stat|echo|printf|set|(md5|sha\d+)sum")
-_OUTPUT_OPTION = re.compile(r"-[oO]|--(out|output|outfile|out-file|output-file|log|logfile|log-file)|of|O|OUTPUT")
-_REDIRECTION = re.compile(r"""(?<![=<>-])>[>|]?[ \t]*((?:"[^"\n]*"|'[^'\n]*'|[^\s;|&<>()"'])+)""")
-_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?:\[[^]]*\])?\})")
+_WALKS_A_FOLDER = lazy_re(r"(find|tar|cp|rsync|zip|du) ")
+_ONLY_PRINTS = lazy_re(r"z?cat|wc|head|tail|z?grep|cut|paste|tr|ls|stat|echo|printf|set|(md5|sha\d+)sum")
+_OUTPUT_OPTION = lazy_re(r"-[oO]|--(out|output|outfile|out-file|output-file|log|logfile|log-file)|of|O|OUTPUT")
+_REDIRECTION = lazy_re(r"""(?<![=<>-])>[>|]?[ \t]*((?:"[^"\n]*"|'[^'\n]*'|[^\s;|&<>()"'])+)""")
+_VARIABLE = lazy_re(r"\$(?:(\w+)|\{(\w+)(?:\[[^]]*\])?\})")
 _MOST_STEPS = 4
 
 

@@ -8,14 +8,15 @@ from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.words import UNKNOWN
 from hpcsubmit.shell.syntax import MOST_DEPTH, lineage
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_OPEN = re.compile(f"[$`{UNKNOWN}]")
-_TESTS = re.compile(rb"(^|&&|\|)\s*([!\[$_]|\(\(|(test|command|which|type|hash|[ez]?grep|cmp|ls)\s)|/dev/null")
+_OPEN = lazy_re(f"[$`{UNKNOWN}]")
+_TESTS = lazy_re(rb"(^|&&|\|)\s*([!\[$_]|\(\(|(test|command|which|type|hash|[ez]?grep|cmp|ls)\s)|/dev/null")
 _OF_TEXTS = {"=": operator.eq, "==": operator.eq, "!=": operator.ne}
 _OF_NUMBERS = {f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.shell.gpu_signs import Sign, python_code
 from hpcsubmit.shell.names import words_of
 from hpcsubmit.shell.options import commands
@@ -22,14 +23,14 @@ _MODELS = (
 RUNS_A_MODEL = frozenset(
     {"embed", "embedding", "embeddings", "finetune", "fold", "infer", "inference", "predict", "train", "training"}
 )
-_NAMED = re.compile(rf"(?<![a-z0-9])({_MODELS})(?![a-z0-9])")
-_IMPORTED = re.compile(rf"^\s*(?:import|from) +({_MODELS})\b", re.M)
-_COMPUTES = re.compile(r"\.(train|fit|backward|predict|generate|eval|from_pretrained|no_grad|inference_mode)\(")
-_OF_TRAINING = re.compile(r"--?([a-z]+[-_])*epochs")
-_MENTIONS = re.compile("epochs|import |embed|finetune|fold|infer|predict|train")
-_OF_A_NETWORK = re.compile(r"(\w+ )*(epochs|learning rate)")
-_MAY_COUNT = re.compile("epochs|learning|batch|model|checkpoint|ckpt|weights", re.I)
-_OF_WEIGHTS = re.compile(r"\b(model|checkpoint|ckpt|weights)\b")
+_NAMED = lazy_re(rf"(?<![a-z0-9])({_MODELS})(?![a-z0-9])")
+_IMPORTED = lazy_re(rf"^\s*(?:import|from) +({_MODELS})\b", re.M)
+_COMPUTES = lazy_re(r"\.(train|fit|backward|predict|generate|eval|from_pretrained|no_grad|inference_mode)\(")
+_OF_TRAINING = lazy_re(r"--?([a-z]+[-_])*epochs")
+_MENTIONS = lazy_re("epochs|import |embed|finetune|fold|infer|predict|train")
+_OF_A_NETWORK = lazy_re(r"(\w+ )*(epochs|learning rate)")
+_MAY_COUNT = lazy_re("epochs|learning|batch|model|checkpoint|ckpt|weights", re.I)
+_OF_WEIGHTS = lazy_re(r"\b(model|checkpoint|ckpt|weights)\b")
 
 
 def model_named_in(name: str) -> str:

@@ -6,13 +6,15 @@ import operator
 import re
 from collections.abc import Callable, Mapping
 
-_VARIABLE = re.compile(r"\$(?:\{(\w+(?:\[[@*]\])?|[@*])(?::?[-=][^{}]*)?\}|([A-Za-z_]\w*|[\d@*]))")
+from hpcsubmit.model.regexes import lazy_re
+
+_VARIABLE = lazy_re(r"\$(?:\{(\w+(?:\[[@*]\])?|[@*])(?::?[-=][^{}]*)?\}|([A-Za-z_]\w*|[\d@*]))")
 # The parts of a word: in single quotes, in double quotes, after a backslash, and bare.
-_PARTS = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)|([^'"\\]+)""", re.S)
-_IN_DOUBLE_QUOTES = re.compile(rf'\\([$`"\\])|\\\n|({_VARIABLE.pattern})')
-_WORD = re.compile(r"""(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\[^\n]|[^\s'"\\])+""", re.S)
-_PLAIN = re.compile(r"""[^'"\\$`]*""")
-_ARITHMETIC = re.compile(r"\$\(\(((?:[^()]|\([^()]*\))*)\)\)|\$\( ?expr ([^()]*)\)|`expr ([^`]*)`")
+_PARTS = lazy_re(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)|([^'"\\]+)""", re.S)
+_IN_DOUBLE_QUOTES = lazy_re(rf'\\([$`"\\])|\\\n|({_VARIABLE.pattern})')
+_WORD = lazy_re(r"""(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\[^\n]|[^\s'"\\])+""", re.S)
+_PLAIN = lazy_re(r"""[^'"\\$`]*""")
+_ARITHMETIC = lazy_re(r"\$\(\(((?:[^()]|\([^()]*\))*)\)\)|\$\( ?expr ([^()]*)\)|`expr ([^`]*)`")
 _OPERATORS: dict[type, Callable[[int, int], float]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,

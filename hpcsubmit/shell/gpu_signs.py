@@ -4,43 +4,42 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.shell.options import Command, commands
 from hpcsubmit.shell.parser import Invocation, Word, reached
 from hpcsubmit.shell.programs import asks_for_help
 from hpcsubmit.shell.syntax import unread_part
 
-MENTIONS = re.compile("gpu|cuda|nvidia-smi|cupy|cudf|cuml|cugraph|rapids")
+MENTIONS = lazy_re("gpu|cuda|nvidia-smi|cupy|cudf|cuml|cugraph|rapids")
 
-_DEVICE = re.compile(r"cuda(:(\d+|all)([, ]+(cuda:)?\d+)*)?|gpu(:\d+)?", re.I)
-_DEVICE_OPTION = re.compile(
-    r"-[xd]|[\w.-]*(devices?|accelerator|platform|backend|framework|processor)([-_]?type)?", re.I
-)
-_FLAG = re.compile(
+_DEVICE = lazy_re(r"cuda(:(\d+|all)([, ]+(cuda:)?\d+)*)?|gpu(:\d+)?", re.I)
+_DEVICE_OPTION = lazy_re(r"-[xd]|[\w.-]*(devices?|accelerator|platform|backend|framework|processor)([-_]?type)?", re.I)
+_FLAG = lazy_re(
     r"--?((use|enable|with|on|run[-_]on|require|num|n)[-_]?)?(gpus?|cuda)([-_](ids?|count))?"
     r"|--?use[-_](gpu|cuda)[-_](?!if)[a-z]+",
     re.I,
 )
-_OFF = re.compile(r"0|-1|false|f|no|n|none|off|auto|cpu|.*[$\ufffd].*|", re.I)
-_ON_THE_CPU = re.compile(r"is_available|--?(no[-_]?(gpu|cuda)|(use[-_])?cpu(?![\w-]|[ =]+\S*[\d$\ufffd]))|[ ='\"]cpu\b")
-_SWITCHED_OFF = re.compile(r"""CUDA_VISIBLE_DEVICES=(""|''|["']?-1|\s)""")
-_ASSERTS = re.compile(
+_OFF = lazy_re(r"0|-1|false|f|no|n|none|off|auto|cpu|.*[$\ufffd].*|", re.I)
+_ON_THE_CPU = lazy_re(r"is_available|--?(no[-_]?(gpu|cuda)|(use[-_])?cpu(?![\w-]|[ =]+\S*[\d$\ufffd]))|[ ='\"]cpu\b")
+_SWITCHED_OFF = lazy_re(r"""CUDA_VISIBLE_DEVICES=(""|''|["']?-1|\s)""")
+_ASSERTS = lazy_re(
     r"^assert .*(cuda\.is_available\(\)|cuda\.device_count\(\)|list_physical_devices\(.GPU)"
     r"|^(import|from) (cupy|cudf|cuml|cugraph|pycuda|rapids_singlecell)\b"
     r"|^if not .*cuda\.is_available\(\):\s+(print.*\s+)?(raise|(sys\.)?exit\((?!0?\)))",
     re.M,
 )
-_GIVES_UP = re.compile(r"(?:nvidia-smi[^|\n]*\|\|.*|(?<=if ! )nvidia-smi(?s:(?!\b(?:fi|else)\b).){0,400})\bexit +[1-9]")
+_GIVES_UP = lazy_re(r"(?:nvidia-smi[^|\n]*\|\|.*|(?<=if ! )nvidia-smi(?s:(?!\b(?:fi|else)\b).){0,400})\bexit +[1-9]")
 # Variables that only a program on a GPU reads.
-_TUNES_THE_GPU = re.compile(r"TF_FORCE_GPU_ALLOW_GROWTH|TF_GPU_ALLOCATOR|PYTORCH_CUDA_ALLOC_CONF|CUDA_LAUNCH_BLOCKING")
-_LOOKS_AROUND = re.compile("cat|cut|date|echo|grep|head|hostname|ls|lspci|nvidia-smi|set|sleep|tee|uname|wc")
-_USES_CUDA = re.compile(r"""^(?!\s|#).*(\.cuda\(\)|(\.to\(|device\(|device *= *)["']cuda)""", re.M)
+_TUNES_THE_GPU = lazy_re(r"TF_FORCE_GPU_ALLOW_GROWTH|TF_GPU_ALLOCATOR|PYTORCH_CUDA_ALLOC_CONF|CUDA_LAUNCH_BLOCKING")
+_LOOKS_AROUND = lazy_re("cat|cut|date|echo|grep|head|hostname|ls|lspci|nvidia-smi|set|sleep|tee|uname|wc")
+_USES_CUDA = lazy_re(r"""^(?!\s|#).*(\.cuda\(\)|(\.to\(|device\(|device *= *)["']cuda)""", re.M)
 # Code that takes a GPU if there is one, as `"cuda" if torch.cuda.is_available() else "cpu"` does.
-_PREFERS_CUDA = re.compile(
+_PREFERS_CUDA = lazy_re(
     r"""^[^#\n]*\bif\b.*(cuda\.(is_available|device_count)\(\)|list_physical_devices\(.GPU)"""
     r"""|^[^#\n]*\w *= *[\w.]*cuda\.is_available\(\)""",
     re.M,
 )
-_MOVES_TO_THE_GPU = re.compile(r"""["'](cuda|/?gpu):?[\w{}]*["']|\.cuda\(\)|\b(use_)?(gpu|cuda) *= *[\w.]""")
+_MOVES_TO_THE_GPU = lazy_re(r"""["'](cuda|/?gpu):?[\w{}]*["']|\.cuda\(\)|\b(use_)?(gpu|cuda) *= *[\w.]""")
 
 
 class Sign(NamedTuple):

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.units import parse_size
 from hpcsubmit.shell.options import Command, commands
 from hpcsubmit.shell.parser import Word
 
-_OPTION = re.compile(r"(?<![\w-])-Xm([sx])([^\s\"',;:]*)")
-_READABLE = re.compile(r"[0-9]{1,15}[kmgt]?", re.I)
+_OPTION = lazy_re(r"(?<![\w-])-Xm([sx])([^\s\"',;:]*)")
+_READABLE = lazy_re(r"[0-9]{1,15}[kmgt]?", re.I)
 # The variables that Java or a program's start script reads, whether or not this script exports them.
-_READ = re.compile(r"(JAVA|JVM|JDK)\w*_OPT")
+_READ = lazy_re(r"(JAVA|JVM|JDK)\w*_OPT")
 # Start scripts that hand every argument to the program, with what they read in its place.
 _WRAPPERS = {"gatk": "--java-options", "vardict-java": "JAVA_OPTS", "VarDict": "JAVA_OPTS"}
 

@@ -4,7 +4,9 @@ import re
 from functools import lru_cache
 from itertools import pairwise
 
-_WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+from hpcsubmit.model.regexes import lazy_re
+
+_WORD = lazy_re(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _UNITS = {"kb": "KB", "mb": "MB", "gb": "GB", "g": "GB", "tb": "TB", "bytes": "B", "mbytes": "MB", "gbytes": "GB"}
 
 # A word that names a resource. The first that matches counts, so `mem_per_thread` is memory.
@@ -17,9 +19,9 @@ _RESOURCES = {
     "disk": r"disks?",
     "time": r"walltime|(run)?time(out)?(?= (in )?(min|mins|minutes|hrs?|hours))",
 }
-_ANY_RESOURCE = re.compile("|".join(rf"\b(?P<{kind}>{pattern})\b" for kind, pattern in _RESOURCES.items()))
+_ANY_RESOURCE = lazy_re("|".join(rf"\b(?P<{kind}>{pattern})\b" for kind, pattern in _RESOURCES.items()))
 # With one of these, the name is about a resource and is no amount of it.
-_NO_AMOUNT = re.compile(
+_NO_AMOUNT = lazy_re(
     r"\b(all|arch|args?|boot|bwa|cache|device|dir|driver version|factor|field|file|flags?|fraction|free|id|len|length"
     r"|in (memory|ram)"
     r"|low|mode|model|monitor\w*|multiplier|name|only|opts|options|path|pct|percent\w*|platform|prefix|proportion"

@@ -3,6 +3,7 @@
 import re
 import sys
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.shell.parser import Invocation, Word, reached
 from hpcsubmit.shell.programs import changes_path
 from hpcsubmit.shell.syntax import unread_part
@@ -21,13 +22,13 @@ _ON_EVERY_NODE = """
 """
 # Nodes have these, though a small image may not.
 _ON_MOST_NODES = ("bc", "bzip2", "curl", "openssl", "rsync", "unzip", "wget", "xz", "zip")
-_PYTHON_IMPORT = re.compile(r"(?:^|;)\s*(?:from +(\w+)|import +([\w., ]+))", re.M)
-_PYTHON_STARTS_PROGRAMS = re.compile(r"subprocess|os\.(system|popen|exec|spawn)|importlib|__import__")
+_PYTHON_IMPORT = lazy_re(r"(?:^|;)\s*(?:from +(\w+)|import +([\w., ]+))", re.M)
+_PYTHON_STARTS_PROGRAMS = lazy_re(r"subprocess|os\.(system|popen|exec|spawn)|importlib|__import__")
 # The container runtime brings the driver's programs, and the compiler has checks of its own.
 _OF_THE_GPU = ("nvidia-", "rocm", "nvcc")
-_NAME = re.compile(r"[A-Za-z][\w.+-]*", re.A)
+_NAME = lazy_re(r"[A-Za-z][\w.+-]*", re.A)
 # After one of these, the script may have programs that its environment had not.
-_BRINGS_PROGRAMS = re.compile(r"\binstall\b|\balias |\bapk add\b|\b(ln|cp|mv) .*/bin\b|\beval ")
+_BRINGS_PROGRAMS = lazy_re(r"\binstall\b|\balias |\bapk add\b|\b(ln|cp|mv) .*/bin\b|\beval ")
 
 
 def _programs(script: str) -> list[Invocation]:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.words import UNKNOWN
 from hpcsubmit.shell.parser import Invocation, Word, every_command
 from hpcsubmit.shell.table import tool_words
@@ -18,9 +19,9 @@ _NOT_RUN_HERE = frozenset({
     "rclone", "s5cmd", "salloc", "sbatch", "sed", "seq", "sleep", "split", "srun", "ssh", "tail", "test", "wget",
 })
 # fmt: on
-_JOINED = re.compile(rf"(-{{0,2}}[\w.:@-]+)=(.*)|(-[A-Za-z@])([\d${UNKNOWN}].*)", re.S)
-_COMPARES = re.compile(r"[0-9]\"? +(-(gt|ge|lt|le|eq|ne)|[=!]=?) +\"?[0-9]")
-_HOLDS_OPTIONS = re.compile("opt|arg|flag", re.I)
+_JOINED = lazy_re(rf"(-{{0,2}}[\w.:@-]+)=(.*)|(-[A-Za-z@])([\d${UNKNOWN}].*)", re.S)
+_COMPARES = lazy_re(r"[0-9]\"? +(-(gt|ge|lt|le|eq|ne)|[=!]=?) +\"?[0-9]")
+_HOLDS_OPTIONS = lazy_re("opt|arg|flag", re.I)
 
 
 class Feed(NamedTuple):

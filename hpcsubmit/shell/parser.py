@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.shell.conditions import Branches
 from hpcsubmit.shell.expansion import fields, split, unquoted
 from hpcsubmit.shell.surroundings import context, is_exported, position, streams
@@ -24,7 +25,7 @@ _WRAPPERS = frozenset({
 })
 # fmt: on
 # Options of `apptainer exec` that take the next word.
-_VALUED = re.compile(
+_VALUED = lazy_re(
     r"-[ceC]*[BHSWo]|--(app|bind|cwd|env|env-file|home|hostname|mount|network|no-mount|overlay|pwd|scratch|workdir)"
 )
 # Options whose value is shell code.

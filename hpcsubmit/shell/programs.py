@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.shell.options import commands
 from hpcsubmit.shell.parser import Invocation, Word, reached
 from hpcsubmit.shell.table import GpuProgram, mentioned_rows, rows_for, table
@@ -31,7 +32,7 @@ _SMALL = (
 )
 # These use a GPU where their build and the job have one.
 _MAY_USE_GPU = ("SemiBin2", "medaka_consensus", "run_deepsomatic", "run_deeptrio", "run_deepvariant", "vamb")
-_CHANGES_PATH = re.compile(r"PATH=|\b(module|ml|spack) (load|add)\b|\bactivate\b|^\s*(source|\.) ", re.M)
+_CHANGES_PATH = lazy_re(r"PATH=|\b(module|ml|spack) (load|add)\b|\bactivate\b|^\s*(source|\.) ", re.M)
 
 
 class Use(NamedTuple):

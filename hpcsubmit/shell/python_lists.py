@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.shell.parser import Invocation, Word
 
-_LIST = re.compile(r"""\[(\s*["'](?:[^\[\]]|\[[^\[\]]*\])*)\]""")
-_ITEM = re.compile(r"""(?=\S)(?:'[^'\n]*'|"[^"\n]*"|\([^()]*\)|[^,'"()])+""")
-_CONSTANT = re.compile(r"""'([^'\n]*)'|"([^"\n]*)"|str\((\d+)\)""")
+_LIST = lazy_re(r"""\[(\s*["'](?:[^\[\]]|\[[^\[\]]*\])*)\]""")
+_ITEM = lazy_re(r"""(?=\S)(?:'[^'\n]*'|"[^"\n]*"|\([^()]*\)|[^,'"()])+""")
+_CONSTANT = lazy_re(r"""'([^'\n]*)'|"([^"\n]*)"|str\((\d+)\)""")
 
 
 def listed_commands(python: Invocation, script: str) -> Iterator[Invocation]:

@@ -2,8 +2,10 @@
 
 import re
 
-_PLAIN = re.compile(r"[\w@%+=:,./-]+", re.A)
-_VARIABLE = re.compile(r"(\$[A-Za-z_]\w*|\$\{[A-Za-z_]\w*(?::-[\w$/.-]*)?\})", re.A)
+from hpcsubmit.model.regexes import lazy_re
+
+_PLAIN = lazy_re(r"[\w@%+=:,./-]+", re.A)
+_VARIABLE = lazy_re(r"(\$[A-Za-z_]\w*|\$\{[A-Za-z_]\w*(?::-[\w$/.-]*)?\})", re.A)
 
 
 def quote(text: object) -> str:

@@ -3,12 +3,13 @@
 import re
 from functools import lru_cache
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.shell.parser import Invocation, every_command
 
 _CALCULATORS = ("awk", "bc", "echo", "expr", "printf")
-_COMMENT = re.compile(r"^[ \t]*#.*", re.M)
+_COMMENT = lazy_re(r"^[ \t]*#.*", re.M)
 # These catch what a whole group of commands prints, which its commands do not show.
-_CATCHES_OUTPUT = re.compile(r"(\bdone|\bfi|^\s*[})]|; *\}) *[|>]|\bexec +1?>|\(\) *\{", re.M)
+_CATCHES_OUTPUT = lazy_re(r"(\bdone|\bfi|^\s*[})]|; *\}) *[|>]|\bexec +1?>|\(\) *\{", re.M)
 
 
 def _printed_span(command: Invocation) -> tuple[int, int]:

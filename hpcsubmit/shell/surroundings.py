@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.request import THREAD_VARIABLES
 from hpcsubmit.shell.expansion import expanded
 from hpcsubmit.shell.syntax import lineage
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 _BRANCHES = ("if_statement", "case_item", "while_statement", "function_definition")
-_GIVES_UP = re.compile(rb"\bexit +[1-9]")
+_GIVES_UP = lazy_re(rb"\bexit +[1-9]")
 
 
 def is_exported(assignment: Node, script: str) -> bool:

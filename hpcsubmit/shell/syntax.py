@@ -6,6 +6,8 @@ import re
 from functools import cache
 from typing import TYPE_CHECKING
 
+from hpcsubmit.model.regexes import lazy_re
+
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser, Query
 
@@ -19,7 +21,7 @@ _ALWAYS = (
     (r"\\(?<!\\\\)(?=\n[ \t]*(\n|\Z)|\Z)", " "),  # a continuation that nothing follows, as empty placeholders leave
     (r"\\(?<=\n\\)(?=\n)", " "),
 )
-_LINE_END = re.compile(r"(?:[ \t]|\\\n)*(#.*|\n)")
+_LINE_END = lazy_re(r"(?:[ \t]|\\\n)*(#.*|\n)")
 _MOST_TRIES = 30
 _unread: dict[str, int] = {}
 _AFTER_AN_ERROR: tuple[tuple[str, str], ...] = (

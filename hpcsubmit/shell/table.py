@@ -7,11 +7,12 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.shell.parser import Invocation, Word
 
 TABLE = Path(__file__).with_name("programs.toml")
 
-_INTERPRETER = re.compile(r"python[\d.]*|perl|Rscript|bash|sh")
+_INTERPRETER = lazy_re(r"python[\d.]*|perl|Rscript|bash|sh")
 
 
 class OptionRow(NamedTuple):

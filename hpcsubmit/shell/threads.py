@@ -5,18 +5,19 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.shell.names import resource_of
 from hpcsubmit.shell.options import Command, Feeds, GivenValue, commands, feeds_of
 from hpcsubmit.shell.parser import Word
 from hpcsubmit.shell.table import mentions_row, rows_for
 
-_MENTIONS = re.compile(r"thread|cpu|core|-@|--parallel|nth\b|proc(s|ess[eo]|\b(?!/))|jobs|workers|local\[")
-_COUNT = re.compile(r"([0-9]{1,7})|local\[([0-9]{1,4})\]")
+_MENTIONS = lazy_re(r"thread|cpu|core|-@|--parallel|nth\b|proc(s|ess[eo]|\b(?!/))|jobs|workers|local\[")
+_COUNT = lazy_re(r"([0-9]{1,7})|local\[([0-9]{1,4})\]")
 # In a pipe these mostly wait for the program that does the work.
 _HELPERS = ("bcftools", "bgzip", "pigz", "sambamba", "samtools", "unpigz", "xz", "zstd")
 # Those of Spark's executors are on other machines, and those of a cloud's tools wait for the network.
-_ELSEWHERE = re.compile(r"executor|remote|cluster|^(GSUTIL|SLURM|CLOUDSDK)", re.I)
-_SUBMITS = re.compile(r"(snakemake|toil\S*) .*--(profile|cluster|slurm|executor|batchSystem)")
+_ELSEWHERE = lazy_re(r"executor|remote|cluster|^(GSUTIL|SLURM|CLOUDSDK)", re.I)
+_SUBMITS = lazy_re(r"(snakemake|toil\S*) .*--(profile|cluster|slurm|executor|batchSystem)")
 
 
 class Threads(NamedTuple):

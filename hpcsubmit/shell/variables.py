@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.shell.expansion import variables_in
 from hpcsubmit.shell.quoting import quote
 
 # The variables that a loop sets or counts with, whose earlier values do not hold in it.
-_CHANGED = re.compile(r"\b(?:(?<=for )|(?=\w+(?:=\$\(\(|\+\+|--\)|\+=\d)))(\w+)")
-_IN_ARITHMETIC = re.compile(r"\(\((?<!\$\(\() *(\w+) *(?:[-+*/]?=(?!=)|\+\+|--)")
+_CHANGED = lazy_re(r"\b(?:(?<=for )|(?=\w+(?:=\$\(\(|\+\+|--\)|\+=\d)))(\w+)")
+_IN_ARITHMETIC = lazy_re(r"\(\((?<!\$\(\() *(\w+) *(?:[-+*/]?=(?!=)|\+\+|--)")
 _MOST_SOURCES = 20
 _MOST_TEXT = 20_000
 

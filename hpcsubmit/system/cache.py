@@ -5,18 +5,22 @@ import pickle
 import random
 import sys
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from hashlib import blake2b
 from importlib.util import find_spec
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from hpcsubmit import __version__
 
 MAX_BYTES = 256 << 20
 MAX_ENTRIES = 20_000
+_LIBRARIES = ("WDL", "jinja2", "lark", "tree_sitter_bash")
+
+T = TypeVar("T")
 
 
 def digest(*parts: object) -> str:
@@ -48,7 +52,7 @@ def _code_version() -> str:
         for name in names
         if not folder.endswith("__pycache__")  # another process may be writing there
     ]
-    files += [spec.origin for name in ("WDL", "lark", "tree_sitter_bash") if (spec := find_spec(name)) and spec.origin]
+    files += [spec.origin for name in _LIBRARIES if (spec := find_spec(name)) and spec.origin]
     return digest(__version__, sys.version, [(s.st_size, s.st_mtime_ns) for s in map(os.stat, sorted(files))])
 
 
@@ -63,6 +67,14 @@ class Cache:
 
     def __init__(self, enabled: bool = True) -> None:
         self._folder = cache_home() / "results" if enabled else None
+
+    def kept(self, work_out: Callable[[], T], *key: object, lasting: bool = False) -> T:
+        """Returns the stored value. If there is none, it is worked out and stored."""
+        value: T | None = self.get(*key, lasting=lasting)
+        if value is None:
+            value = work_out()
+            self.put(value, *key, lasting=lasting)
+        return value
 
     def get(self, *key: object, lasting: bool = False) -> Any:
         """Returns the stored value, or None."""

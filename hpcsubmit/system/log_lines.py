@@ -8,6 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.source import Place
 from hpcsubmit.system import lsf_report
 from hpcsubmit.system.files import shown
@@ -17,8 +18,8 @@ BLOCK = 4 << 20
 MOST_BYTES = 16 << 20
 MOST_LAST_LINES, LONGEST_LINE = 1000, 2000
 
-_COLOUR = re.compile(rb"\x1b(?:\[[0-9;?]*[A-Za-z]|\(B)")
-_LEVEL = re.compile(
+_COLOUR = lazy_re(rb"\x1b(?:\[[0-9;?]*[A-Za-z]|\(B)")
+_LEVEL = lazy_re(
     r"""(?x) (?<![\w/.-]) (?:
       (?P<HARMLESS> INFO|DEBUG|NOTICE|NOTE|VERBOSE | (?i:info|debug|note)(?=[]:|]) | I(?=\d{4}\ |\ tensorflow) )
     | (?P<WARNING> WARN | (?i:warn)(?=[]:|]) | \w*(?i:warning) | W(?=\d{4}\ |\ tensorflow|::) )
@@ -28,18 +29,18 @@ _LEVEL = re.compile(
     ) (?![A-Za-z/-]|[._]\w)"""
 )
 # With no word for its level: `tool: cannot ...`, or an exception by its full name, such as `a.b.NoLuck: ...`.
-_COMPLAINT = re.compile(
+_COMPLAINT = lazy_re(
     r"^(?:\[[\w: ]+\]:?|[\w./+-]+(?: [\w-]+)?:) (?i:failed to|fail to|cannot|can't|could not|couldn't|unable to) "
     r"|^[a-z_]\w*(?:\.\w+)*\.[A-Z][a-z]\w+: "
 )
-_GOES_ON = re.compile(
+_GOES_ON = lazy_re(
     r"^\++ |fall(s|ing)? ?back|(us(e|ing)|on|to) (the )?cpus?\b|instead|ignor(ed|ing)|skipping(?!:)|continuing"
     r"|disabling|retrying|will retry"
     r"|[,;] (so |now )?(building|creating|generating|sorting|indexing|using (the )?defaults?)\b",
     re.I,
 )
 # Stack frames, rules and other lines that say nothing by themselves.
-_FILLER = re.compile(
+_FILLER = lazy_re(
     r'^\s+(at \S|File "|\.\.\. \d+ (more|common))|^Traceback \(most|^\+* ?(sync|exit \d+)$|^[\W\d_]*$|^Picked up _?JAVA'
     r"|^ERROR: ld\.so: .*: ignored\.$"
     r"|^ln: failed to access '[^']*\*"  # Cromwell's glob, after any failure
@@ -52,7 +53,7 @@ _FILLER = re.compile(
     r"|^  (?:time|host|rank|exitcode|error_file|traceback) *: "
 )
 # What shells and wrappers add after any failure.
-_ECHO = re.compile(
+_ECHO = lazy_re(
     r"exit(ed)? (with )?(exit |return )?(status|code|value)|execution halted|^\W*exiting\W*$|program will exit"
     r"|could not create the java virtual machine|cromwell failed\. returncode|\| check stdout in "
     r"|encountered internal \w+( 2)? exception|fatal error, exiting$|did not run to completion|pipeline aborted$"
@@ -62,27 +63,27 @@ _ECHO = re.compile(
     re.I,
 )
 # A usage text has a banner, such a heading, mostly indented lines and options, and then closing remarks.
-_USAGE = re.compile(
+_USAGE = lazy_re(
     r"\W*usage\s*(:|$)|Usage [\w./-]+ [\[<-]|\s*(synopsis\W*|(\w+ )?options:|(optional|positional) arguments:)\s*$",
     re.I,
 )
-_BANNER = re.compile(r"\s*(Program|Version|Contact|About|Tool|Summary|Description|Author)s?\s*:")
-_USAGE_BODY = re.compile(r"\s+\S|--?\w|\w+=\S*\s\s")
+_BANNER = lazy_re(r"\s*(Program|Version|Contact|About|Tool|Summary|Description|Author)s?\s*:")
+_USAGE_BODY = lazy_re(r"\s+\S|--?\w|\w+=\S*\s\s")
 _LONGEST_PROSE, _LONGEST_CLOSING = 50, 25
 # The last of the closing remarks ends a sentence, or says what must be.
-_REMARK = re.compile(r"[^.]\.$|\b(must|should)\b|https?://")
+_REMARK = lazy_re(r"[^.]\.$|\b(must|should)\b|https?://")
 # A message says what went wrong, or starts with its program's name.
-_MESSAGE = re.compile(
+_MESSAGE = lazy_re(
     r"^[\w./+-]+(?: [a-z][\w-]*)?: (?<!Note: )(?<!Example: )(?<!Important: )|^\W*\d|"
     r"(?i:^(?!.*\b(if|unless|when)\b).*(\b(unknown|unrecogni\w+|invalid|illegal|unexpected|missing|failed|unable|no|error|empty)\b"
     r"|(could|does|did|is|was|can) ?n[o']t\b|not found|out of memory))"
 )
 # A figure with its label, in any order: "12 reads removed", "Removed 12 reads" or "Reads removed: 12 (3%)".
-_FIGURE = re.compile(r"(^|: )\W*\d[\d,]* [\w+]|^\W*[A-Z]\w+(ed|nd) \d[\d,]* |:\s+\d[\d,.]*%?( \(.*\))?\s*$")
+_FIGURE = lazy_re(r"(^|: )\W*\d[\d,]* [\w+]|^\W*[A-Z]\w+(ed|nd) \d[\d,]* |:\s+\d[\d,.]*%?( \(.*\))?\s*$")
 # Each worker of a distributed PyTorch job starts its lines like this.
-_RANK = re.compile(r"^\[rank\d+\]: ")
-_OPTION = re.compile(r"\s+--?[A-Za-z]")
-_CRASH = re.compile(r"(^|\d )(Killed|Aborted|Segmentation fault|Bus error|Terminated)\b")
+_RANK = lazy_re(r"^\[rank\d+\]: ")
+_OPTION = lazy_re(r"\s+--?[A-Za-z]")
+_CRASH = lazy_re(r"(^|\d )(Killed|Aborted|Segmentation fault|Bus error|Terminated)\b")
 
 
 class Level(IntEnum):

@@ -4,14 +4,15 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.system.files import read_ends
 
 # A report is never longer, since LSF quotes only the start of a script.
 LONGEST = 1 << 18
 
 _MARK = b"Your job looked like:"
-_START = re.compile(rb"(?m)^(?=Sender: (?:LSF|OpenLava) System)")
-_REPORT = re.compile(
+_START = lazy_re(rb"(?m)^(?=Sender: (?:LSF|OpenLava) System)")
+_REPORT = lazy_re(
     rb"""(?mx)
     (?P<head> (?: ^Sender:\ (?:LSF|OpenLava)\ System.*\n (?:.*\n){0,2000}? )? )
     ^Your\ job\ looked\ like:\s+-{60}\r?\n (?:.*\n){0,5000}? -{60}\s+?
@@ -20,7 +21,7 @@ _REPORT = re.compile(
     (?: \s*The\ output\ \(if\ any\).* )?
     """
 )
-_POSTSCRIPT = re.compile(rb"(?m)^(?:PS:\s*?$|Read file <.*> for std(?:out|err) output of this job\.)")
+_POSTSCRIPT = lazy_re(rb"(?m)^(?:PS:\s*?$|Read file <.*> for std(?:out|err) output of this job\.)")
 
 
 class LsfReport(NamedTuple):

@@ -1,10 +1,10 @@
 """Values made to fit a declared type. What neither Cromwell nor miniwdl would convert becomes a failure."""
 
 import json
-import re
 from collections.abc import Callable
 from typing import Any
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.words import listing
 from hpcsubmit.wdl.syntax import Type
 from hpcsubmit.wdl.types import ANY, PATH_TYPES, required
@@ -28,7 +28,7 @@ from hpcsubmit.wdl.values import (
 # Where a file named in the WDL or the inputs is; None for an optional one that is not there.
 Locate = Callable[[str, Type], str | Unknown | None]
 
-_INTEGER = re.compile(r"\s*[-+]?[0-9]{1,19}\s*")
+_INTEGER = lazy_re(r"\s*[-+]?[0-9]{1,19}\s*")
 _SCALARS = {"Int": int, "Float": float, "Boolean": bool, "String": str, "File": FilePath, "Directory": FilePath}
 
 

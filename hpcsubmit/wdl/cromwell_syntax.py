@@ -7,6 +7,7 @@ import re
 from itertools import pairwise
 from typing import Any
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.wdl.builder import Builder
 from hpcsubmit.wdl.expression_builder import Items
 from hpcsubmit.wdl.inference import Problem
@@ -38,7 +39,7 @@ _LATER_FUNCTIONS = frozenset({
 # fmt: on
 _KEYWORDS_SINCE_1_0 = frozenset({"alias", "struct"})
 # After any even number of backslashes, one that starts no escape of draft-2.
-_UNKNOWN_ESCAPE = re.compile(r"""(?<!\\)(?:\\\\)*(\\[^\\"'nrbtfav?0-7xuU])""")
+_UNKNOWN_ESCAPE = lazy_re(r"""(?<!\\)(?:\\\\)*(\\[^\\"'nrbtfav?0-7xuU])""")
 _LATER = "it came with WDL 1.1"
 
 

@@ -14,6 +14,7 @@ from typing import Self
 
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.model.reasons import Reason, needs
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.units import parse_size
 from hpcsubmit.model.urls import is_remote as is_remote
 from hpcsubmit.model.urls import public_url
@@ -38,7 +39,7 @@ from hpcsubmit.wdl.values import (
 MAX_READ_BYTES = 64 << 20
 # Where the files of write_lines() and similar seem to be, until a job gives them a real folder.
 WRITTEN = "/hpcsubmit-written-7f3a/"
-_WRITTEN_PATH = re.compile(rf"{WRITTEN}[0-9a-f]{{16}}\.(?:txt|json)")
+_WRITTEN_PATH = lazy_re(rf"{WRITTEN}[0-9a-f]{{16}}\.(?:txt|json)")
 
 
 def locate(name: str, *folders: Path) -> FilePath:

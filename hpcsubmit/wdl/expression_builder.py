@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any, TypeVar
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.wdl.syntax import (
     Apply,
     Expression,
@@ -25,7 +26,7 @@ T = TypeVar("T")
 
 _LEVELS = ("||", "&&", "== != <= >= < >", "+ -", "* / %", "**")
 _PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols.split()}
-_ESCAPE = re.compile(r"\\([0-7]{3}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}|.)", re.S)
+_ESCAPE = lazy_re(r"\\([0-7]{3}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}|.)", re.S)
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"', "~": "~", "$": "$", ">": ">"}
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.request import Attribute
 from hpcsubmit.model.source import COMMAND_LINE, Origin
 from hpcsubmit.model.urls import public_url
@@ -22,8 +23,8 @@ from hpcsubmit.wdl.syntax import Definition, Type
 from hpcsubmit.wdl.values import Value, lazy
 
 # What `show --template` writes in the place of a value.
-_UNFILLED = re.compile(r"<(String|File|Directory|Int|Float|Boolean|(Array|Map|Pair)\[.*\]\+?|\{\w+: .*\})>")
-_RUNTIME = re.compile(r"(?:(.*)\.)?(runtime|requirements|hints)\.(\w+)")
+_UNFILLED = lazy_re(r"<(String|File|Directory|Int|Float|Boolean|(Array|Map|Pair)\[.*\]\+?|\{\w+: .*\})>")
+_RUNTIME = lazy_re(r"(?:(.*)\.)?(runtime|requirements|hints)\.(\w+)")
 
 
 class Entry(NamedTuple):

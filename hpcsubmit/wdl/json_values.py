@@ -7,6 +7,7 @@ import math
 import re
 from typing import Any
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.units import as_number
 from hpcsubmit.model.words import suggestion
 from hpcsubmit.wdl.coercion import Locate, abridged
@@ -17,8 +18,8 @@ from hpcsubmit.wdl.values import Fields
 _WORDS = {"true": True, "false": False}
 _YAML_WORDS = _WORDS | {"yes": True, "no": False, "on": True, "off": False}
 _DECIMAL_COMMA = {"Float": re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?"), "Int": re.compile(r"[-+]?\d+,00?")}
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
-_SPREADSHEET_ERROR = re.compile(r"#(REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|FORMULA)!|#NAME\?|Err:5\d\d")
+_GROUPED = lazy_re(r"[-+]?[1-9]\d{0,2}\.\d{3}")
+_SPREADSHEET_ERROR = lazy_re(r"#(REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|FORMULA)!|#NAME\?|Err:5\d\d")
 
 
 class Unquoted(str):

@@ -6,6 +6,7 @@ import re
 import unicodedata
 
 from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.source import Source
 from hpcsubmit.model.words import listing
 from hpcsubmit.system.cache import Cache, digest
@@ -18,8 +19,8 @@ from hpcsubmit.wdl.syntax import Declaration, Document
 
 NO_VERSION = "the file has no `version` line, so it is read as WDL draft-2"
 
-_VERSION = re.compile(r"(?:\s|#[^\n]*+|/\*(?s:.*?)\*/)*+version[ \t]+([^\s#]+)")
-_TEMPLATE_MARK = re.compile(r"\{\{ *\w[^{}\n]*\}\}|\{%[^\n]*%\}")
+_VERSION = lazy_re(r"(?:\s|#[^\n]*+|/\*(?s:.*?)\*/)*+version[ \t]+([^\s#]+)")
+_TEMPLATE_MARK = lazy_re(r"\{\{ *\w[^{}\n]*\}\}|\{%[^\n]*%\}")
 _tables: dict[str, Tables] = {}
 _parsers: dict[str, Parser] = {}
 
@@ -34,11 +35,7 @@ def looks_like_wdl(source: Source) -> bool:
 
 def parse(source: Source, cache: Cache) -> Document:
     """Parses a file. Raises InputError, with the place, for text that is not WDL."""
-    cached: Document | None = cache.get("document", source.text)
-    if cached is None:
-        cached = _parse(source, cache)
-        cache.put(cached, "document", source.text)
-    return cached
+    return cache.kept(lambda: _parse(source, cache), "document", source.text)
 
 
 def _parse(source: Source, cache: Cache) -> Document:
@@ -80,9 +77,7 @@ def _parser(grammar: str, cache: Cache) -> Parser:
 def parser_with(builder: Builder, version: str, cache: Cache) -> Parser:
     grammar = GRAMMARS[version]
     if grammar not in _tables:
-        if (tables := cache.get("grammar", grammar)) is None:
-            cache.put(tables := tables_of(rules_of(grammar)), "grammar", grammar)
-        _tables[grammar] = tables
+        _tables[grammar] = cache.kept(lambda: tables_of(rules_of(grammar)), "grammar", grammar)
     return Parser(_tables[grammar], builder)
 
 

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from hpcsubmit.model.json_data import texts_in
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.wdl.json_values import Cell
 
-_COLUMN = re.compile(r"\$\{\s*this\.([^{}]*?)\s*\}")
+_COLUMN = lazy_re(r"\$\{\s*this\.([^{}]*?)\s*\}")
 # Terra's other expressions. `${HOME}` and `${TMPDIR}/x` are left for a shell, and so is a name within other text.
-_OTHER = re.compile(r"(?i:\$\{\s*(this|workspace)\b[^{}]*\}?)|\A\$\{(?![A-Z_][A-Z\d_]*[}:%#/])[^{}]*\}\Z")
+_OTHER = lazy_re(r"(?i:\$\{\s*(this|workspace)\b[^{}]*\}?)|\A\$\{(?![A-Z_][A-Z\d_]*[}:%#/])[^{}]*\}\Z")
 
 
 def expressions_in(data: Any) -> Iterator[str]:

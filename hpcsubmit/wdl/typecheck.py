@@ -19,12 +19,13 @@ Notes = dict[tuple[int, int], Type]
 def checked(module: Module) -> tuple[list[Problem], Notes]:
     """Returns a file's problems, and by position the types that the evaluator needs."""
     if module.checked is None:
-        module.checked = module.cache.get("types", module.typing_digest)
-    if module.checked is None:
-        checker = TypeChecker(module)
-        module.checked = sorted(set(checker.problems)), checker.notes
-        module.cache.put(module.checked, "types", module.typing_digest)
+        module.checked = module.cache.kept(lambda: _problems_and_notes(module), "types", module.typing_digest)
     return module.checked  # type: ignore[no-any-return]
+
+
+def _problems_and_notes(module: Module) -> tuple[list[Problem], Notes]:
+    checker = TypeChecker(module)
+    return sorted(set(checker.problems)), checker.notes
 
 
 class TypeChecker(Inference):

@@ -1,7 +1,6 @@
 """A job that was killed for what the history chose, and not the user, is sent again before Cromwell learns of it."""
 
 import json
-import re
 from pathlib import Path
 
 from hpcsubmit.backends.hook.alive import has_exit_code, shared_folder
@@ -11,12 +10,13 @@ from hpcsubmit.dispatch.dispatcher import Dispatcher
 from hpcsubmit.dispatch.journal import Run
 from hpcsubmit.dispatch.retries import is_free_retry
 from hpcsubmit.dispatch.states import Cause, Ending
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.system.files import write_atomically
 from hpcsubmit.system.terminal import say
 
 _FILE = "free-retry.json"
 # What Cromwell itself adds to the execution folder after it has called the hook.
-_CROMWELLS = re.compile(r"(script|stdout|stderr)\.(submit|check|kill)")
+_CROMWELLS = lazy_re(r"(script|stdout|stderr)\.(submit|check|kill)")
 
 
 def prepare(run: Run, task: Task, fields: dict[str, str]) -> None:

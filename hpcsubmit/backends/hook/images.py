@@ -11,12 +11,12 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from hpcsubmit.jobs.environment_facts import changed_environment, environment_facts
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.request.keys import KEYS
 from hpcsubmit.request.layers import plain_layer
 from hpcsubmit.sites.setup import Setup
@@ -25,7 +25,7 @@ from hpcsubmit.system.files import write_atomically
 
 IMAGE_KEYS = ("docker", "container")
 _OF_ENVIRONMENT = ("container", "conda", "modules", "gpus")
-_OURS = re.compile(r"(.+)@([\w.-]+):hpcsubmit([0-9a-f]{12})[0-9a-f]+")
+_OURS = lazy_re(r"(.+)@([\w.-]+):hpcsubmit([0-9a-f]{12})[0-9a-f]+")
 
 
 def digest_line(store: Path, name: str, setup: Setup) -> str:

@@ -12,13 +12,14 @@ from pathlib import Path
 from hpcsubmit.dispatch.journal import Attempt, Run
 from hpcsubmit.dispatch.states import Cause
 from hpcsubmit.jobs import task_folder
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.shell.quoting import quote
 from hpcsubmit.system.files import read_ends, write_atomically
 
 # The exit code that Cromwell gives a job that has vanished. It would take 137 or 143 for an abort, and not retry.
 VANISHED = 79
 _OWN_CODE = "rc.task"
-_LAST_LINE = re.compile(rb"^mv (.*)/rc\.tmp \1/rc\s*\Z", re.M)
+_LAST_LINE = lazy_re(rb"^mv (.*)/rc\.tmp \1/rc\s*\Z", re.M)
 
 
 def use_host_paths(script: Path, inside: str, outside: str) -> None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.shell.quoting import quote
 from hpcsubmit.system.files import shipped
 
@@ -12,7 +13,7 @@ Lines = Sequence[str]
 # A list is written on one line if that leaves room to indent it within 120 columns.
 _WIDTH = 112
 # PBS refuses a script that holds a carriage return.
-_UNFIT_FOR_A_SCRIPT = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
+_UNFIT_FOR_A_SCRIPT = lazy_re(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 
 
 @cache

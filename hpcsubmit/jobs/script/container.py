@@ -1,7 +1,6 @@
 """The steps that find a job's image, and those that give each task its view of the host."""
 
 import os
-import re
 
 from hpcsubmit.images.mirrors import mirrored
 from hpcsubmit.images.reference import is_path
@@ -11,10 +10,11 @@ from hpcsubmit.jobs.binds import IN_HOME, NAMED, site_places
 from hpcsubmit.jobs.script.bash import Lines, array, exported_to_container, paragraphs, part
 from hpcsubmit.jobs.script.contents import ScriptFacts
 from hpcsubmit.jobs.task_folder import PRIVATE_HOME
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.request import THREAD_VARIABLES
 from hpcsubmit.shell.quoting import quote, quote_path
 
-_TEMPORARY_PLACE = re.compile(r"(?<![\w./-])(?:/var)?/tmp(?![\w.-]|/\w|:/)")
+_TEMPORARY_PLACE = lazy_re(r"(?<![\w./-])(?:/var)?/tmp(?![\w.-]|/\w|:/)")
 
 
 def container_steps(facts: ScriptFacts) -> Lines:

@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from urllib.parse import unquote
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.system import process
 from hpcsubmit.system.files import shown
 from hpcsubmit.wdl.loader import LocalCopy, is_url
@@ -15,7 +16,7 @@ _RAW_FILES = (
     r"https?://raw\.githubusercontent\.com/(?P<owner>[^/]+)/(?P<name>[^/]+)/(?P<rest>[^?#]+).*",
     r"https?://[^/]+/(?P<owner>.+?)/(?P<name>[^/]+)(?:/-)?/raw/(?P<rest>[^?#]+).*",
 )
-_REMOTE = re.compile(r"([^/:\s]+)/([^/\s]+?)(?:\.git)?/?$", re.M)
+_REMOTE = lazy_re(r"([^/:\s]+)/([^/\s]+?)(?:\.git)?/?$", re.M)
 
 
 def git(folder: str | Path, *arguments: str) -> str:

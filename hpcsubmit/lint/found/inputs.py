@@ -2,13 +2,13 @@
 
 import json
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from hpcsubmit.jobs.selection import InputSet
 from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.system.files import read_ends, read_source
 from hpcsubmit.wdl.input_files import inputs_in
 from hpcsubmit.wdl.loader import Module
@@ -17,9 +17,9 @@ DOCKSTORE_FILES = (".dockstore.yml", ".github/.dockstore.yml")
 
 _MOST_BYTES = 1 << 20
 _GLANCE_BYTES = 4096
-_FULL_NAME = re.compile(r'[{,]\s*"(\w+)\.[\w.]+"\s*:')
+_FULL_NAME = lazy_re(r'[{,]\s*"(\w+)\.[\w.]+"\s*:')
 # What stands in for a value: a type as womtool prints it, Terra's or a template's variable, or <a description>.
-_PLACEHOLDER = re.compile(
+_PLACEHOLDER = lazy_re(
     r'^"(String|Int|Float|Boolean|File|Directory|Object|(Array|Map|Pair)\[.*\]|WomCompositeType.*)[?+]*( *\(.*\))?"$'
     r'|\$\{|\{\{|"\$[A-Za-z]|<[^<>]+>|"(this|workspace)\.\w+"|(?i:"(todo|tbd|change_?me|x{3,}|\.\.\.)"|\byour[-_])'
     r'|"(REQUIRED|OPTIONAL|INSERT|REPLACE|PATH_TO)[A-Z_ ]*"'

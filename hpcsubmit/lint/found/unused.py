@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from hpcsubmit.model.finding import Finding, Unchecked
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.wdl.loader import Module
 
-_SET_ASIDE = re.compile(r"(^|/)_?(archive[ds]?|deprecated|obsolete|backups?|old)/|\.(bak|old|backup)\.wdl$", re.I)
-_OF_A_GPU = re.compile("gpu|cuda|accelerator|gres", re.I)
+_SET_ASIDE = lazy_re(r"(^|/)_?(archive[ds]?|deprecated|obsolete|backups?|old)/|\.(bak|old|backup)\.wdl$", re.I)
+_OF_A_GPU = lazy_re("gpu|cuda|accelerator|gres", re.I)
 
 
 class Unused:

@@ -8,21 +8,21 @@ path that is only tested, listed or has a fallback is no finding, and nor is a f
 """
 
 import os
-import re
 
 from hpcsubmit.lint.rules import Results, warning
 from hpcsubmit.lint.subject import Subject
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.shell.parser import Invocation, reached
 from hpcsubmit.wdl.calls import Call
 
 NEEDS = "WDL"
 
-_PATH = re.compile(
+_PATH = lazy_re(
     r"(?<![\w./}~^|!-])(/cromwell_root\b|/mnt(?:/[\w.-]+|\b)|/sys/fs/cgroup/(?:memory|cpu\w*|cpu,cpuacct)/)"
 )
 _CLOUD_DISKS = ("/cromwell_root", "/mnt/disks", "/mnt/local-disk", "/mnt/cromwell_root", "/mnt/workflow")
 _ONLY_LOOKS = ("[", "awk", "df", "du", "echo", "grep", "ls", "printf", "sed", "test")
-_WRITES = re.compile(r"(mkdir|cd|touch|pushd) |.*(?i:te?mp|scratch|out|work)[\w.-]*[ =]/mnt")
+_WRITES = lazy_re(r"(mkdir|cd|touch|pushd) |.*(?i:te?mp|scratch|out|work)[\w.-]*[ =]/mnt")
 
 
 def _is_cloud_disk(subject: Subject, invocation: Invocation, path: str) -> bool:

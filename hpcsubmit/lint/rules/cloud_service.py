@@ -12,6 +12,7 @@ import re
 from hpcsubmit.lint.rules import Results, warning
 from hpcsubmit.lint.subject import Subject
 from hpcsubmit.lint.wiring import wiring_of
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.words import UNKNOWN
 from hpcsubmit.shell.parser import Invocation, Word, reached
 from hpcsubmit.shell.programs import is_cpu_program
@@ -33,8 +34,8 @@ _MENTIONS = (
     "gs://",
     "s3://",
 )
-_BUCKET = re.compile(rf"(gsutil|gcloud (alpha )?storage|aws s3|s5cmd|azcopy|az storage) .*(://|[$`{UNKNOWN}])")
-_SERVICE = re.compile(
+_BUCKET = lazy_re(rf"(gsutil|gcloud (alpha )?storage|aws s3|s5cmd|azcopy|az storage) .*(://|[$`{UNKNOWN}])")
+_SERVICE = lazy_re(
     r"gcloud (?!(alpha )?storage|version|config|info|--)|bq |hailctl dataproc|(curl|wget) .*metadata\.google"
 )
 

@@ -9,18 +9,17 @@ where the host's toolkit is bound into the container, and for a command that onl
 ROCm stands in for CUDA, unless the site's cards are known to be NVIDIA's. If they are AMD's, only ROCm will do.
 """
 
-import re
-
 from hpcsubmit.lint.messages import evidence, image_unknown
 from hpcsubmit.lint.rules import Results, error, warning
 from hpcsubmit.lint.subject import Subject
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.request import Placement
 from hpcsubmit.shell.gpu_signs import only_asks_the_driver
 from hpcsubmit.sites.gpu_types import known_gpu_vendor
 
 NEEDS = "image"
 
-_INSTALLS = re.compile(r"\b(pip3?|conda|mamba|micromamba)\b.* (install|create)\b")
+_INSTALLS = lazy_re(r"\b(pip3?|conda|mamba|micromamba)\b.* (install|create)\b")
 
 
 def check(subject: Subject) -> Results:

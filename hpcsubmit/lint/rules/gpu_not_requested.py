@@ -26,6 +26,7 @@ from hpcsubmit.lint.rules import Results, error, note, warning
 from hpcsubmit.lint.subject import Subject
 from hpcsubmit.lint.wiring import setting_of, wiring_of
 from hpcsubmit.model.finding import Finding
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.source import Place
 from hpcsubmit.model.words import listing
 from hpcsubmit.shell.deep_learning import (
@@ -47,7 +48,7 @@ NEEDS = "WDL"
 
 Signs = Iterator[tuple[Callable[..., Finding], str, Place]]
 _ENDING = "and the job asks for no GPU; if it needs none, say so with a count of 0"
-_SWITCH = re.compile("(use|enable|with|run_?on)?_?(gpus?|cuda)(_?enabled)?", re.I)
+_SWITCH = lazy_re("(use|enable|with|run_?on)?_?(gpus?|cuda)(_?enabled)?", re.I)
 
 
 def check(subject: Subject) -> Results:

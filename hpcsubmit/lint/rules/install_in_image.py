@@ -7,20 +7,19 @@ own is no finding.
     apt-get install -y lz4    # put it in the image's recipe
 """
 
-import re
-
 from hpcsubmit.lint.rules import Results, warning
 from hpcsubmit.lint.subject import Subject
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.shell.parser import reached
 
 NEEDS = "WDL"
 
-_INSTALLS = re.compile(
+_INSTALLS = lazy_re(
     r"(apt|apt-get|yum|dnf|microdnf|zypper|conda|mamba|micromamba|pip[\d.]*|python[\d.]* -m pip|gem)( -\S+)* install "
     r"|apk( -\S+)* add |npm (install|i) .*(-g|--global)\b|R(script)? .*(install\.packages|BiocManager::install)\("
 )
-_ELSEWHERE = re.compile(r" (--user|--target|-t|--prefix|-p|--root|--dry-run)\b|\blib *=")
-_OWN_ENVIRONMENT = re.compile(r"\b(venv|virtualenv)\b|(conda|mamba) create|PIP_(TARGET|PREFIX|USER)|R_LIBS")
+_ELSEWHERE = lazy_re(r" (--user|--target|-t|--prefix|-p|--root|--dry-run)\b|\blib *=")
+_OWN_ENVIRONMENT = lazy_re(r"\b(venv|virtualenv)\b|(conda|mamba) create|PIP_(TARGET|PREFIX|USER)|R_LIBS")
 
 
 def check(subject: Subject) -> Results:

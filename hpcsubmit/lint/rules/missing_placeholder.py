@@ -15,6 +15,7 @@ from functools import lru_cache
 from hpcsubmit.lint.rules import Results, warning
 from hpcsubmit.lint.subject import Subject
 from hpcsubmit.lint.wiring import Wiring, setting_of, wiring_of
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.shell.names import resource_of
 from hpcsubmit.shell.options import Command, GivenValue, commands
 from hpcsubmit.shell.table import rows_for
@@ -22,11 +23,9 @@ from hpcsubmit.wdl.syntax import Literal
 
 NEEDS = "WDL"
 
-_MARKED = re.compile(r"(?<!\\)(?:\$\{?(\w+)|[$~]\((\w+)\)|(?<![$~])\{(\w+)\})")
-_AFTER_AN_OPTION = re.compile(r"""-(?<![\w-]-)[\w@-]+[ =]+["']?(\w+)(?![\w./=-])""")
-_SETS = re.compile(
-    r"\b\w+(?=(?:\[.*\])?\+?=)|\b(?:for|read|local|declare|mapfile|readarray|getopts|printf -v)\b[^\n;]*"
-)
+_MARKED = lazy_re(r"(?<!\\)(?:\$\{?(\w+)|[$~]\((\w+)\)|(?<![$~])\{(\w+)\})")
+_AFTER_AN_OPTION = lazy_re(r"""-(?<![\w-]-)[\w@-]+[ =]+["']?(\w+)(?![\w./=-])""")
+_SETS = lazy_re(r"\b\w+(?=(?:\[.*\])?\+?=)|\b(?:for|read|local|declare|mapfile|readarray|getopts|printf -v)\b[^\n;]*")
 
 
 @lru_cache(maxsize=4096)

@@ -11,13 +11,14 @@ import re
 from hpcsubmit.lint.rules import Results, note, warning
 from hpcsubmit.lint.subject import Subject
 from hpcsubmit.lint.wiring import setting_of, siblings
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.shell.needed import missing_on_a_node
 from hpcsubmit.wdl.syntax import Definition
 
 NEEDS = "WDL"
 
 _ENVIRONMENTS = ("container", "conda", "modules")
-_LOADS = re.compile(r"^\s*((module|spack) (load|add)|ml|(conda|mamba|micromamba|source) activate) +[^\s=]", re.M)
+_LOADS = lazy_re(r"^\s*((module|spack) (load|add)|ml|(conda|mamba|micromamba|source) activate) +[^\s=]", re.M)
 
 
 def _has_environment(task: Definition) -> bool:

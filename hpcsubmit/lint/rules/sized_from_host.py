@@ -13,15 +13,16 @@ import re
 
 from hpcsubmit.lint.rules import Results, warning
 from hpcsubmit.lint.subject import Subject
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.shell.parser import Invocation, Word, reached
 from hpcsubmit.shell.programs import whole_node_defaults
 from hpcsubmit.shell.shown import leads_nowhere
 
 NEEDS = "WDL"
 
-_MENTIONS = re.compile(r"free\b|/proc/(mem|cpu)info|nproc --all|_NPROCESSORS|lscpu|cpu_count|detectCores|_PHYS_PAGES")
-_FUNCTION = re.compile(r"\b(\w+) *\(\) *\{")
-_COUNTS_CORES = re.compile(r"processor|model name[^|]*\| *wc -l|-c .model name|lscpu +-[pe]|CPU.?\(s|\^CPU|[Cc]ore")
+_MENTIONS = lazy_re(r"free\b|/proc/(mem|cpu)info|nproc --all|_NPROCESSORS|lscpu|cpu_count|detectCores|_PHYS_PAGES")
+_FUNCTION = lazy_re(r"\b(\w+) *\(\) *\{")
+_COUNTS_CORES = lazy_re(r"processor|model name[^|]*\| *wc -l|-c .model name|lscpu +-[pe]|CPU.?\(s|\^CPU|[Cc]ore")
 SOURCES = {
     r"free( |$)": "memory",
     r".*/proc/meminfo": "memory",

@@ -13,7 +13,6 @@ value.
     runtime { memory: "8 GiB" }    # add cpu: threads
 """
 
-import re
 from collections.abc import Callable, Iterator
 
 from hpcsubmit.lint.amounts import threads_of
@@ -22,6 +21,7 @@ from hpcsubmit.lint.rules import Results, note, warning
 from hpcsubmit.lint.subject import Subject
 from hpcsubmit.lint.wiring import SETTINGS, stands_for, wiring_of
 from hpcsubmit.model.finding import Finding
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.source import Place
 from hpcsubmit.shell.names import resource_of, words_of
 from hpcsubmit.shell.shown import is_only_shown
@@ -35,7 +35,7 @@ _KEYS = {"threads": "cpu", "memory": "memory", "gpus": "gpuCount", "gpu_type": "
 _KEYS |= {"time": "time_minutes", "image": "docker"}
 _OF_GPUS = ("gpus", "gpu_type")
 # The words of an input that is the job's whole memory, not one program's share of it.
-_WHOLE_MEMORY = re.compile(r"((machine|job|total|task|in|size|mem|memory|ram|[mg]b?) ?)+")
+_WHOLE_MEMORY = lazy_re(r"((machine|job|total|task|in|size|mem|memory|ram|[mg]b?) ?)+")
 
 
 def check(subject: Subject) -> Results:

@@ -14,14 +14,15 @@ from functools import lru_cache
 
 from hpcsubmit.lint.rules import Results, warning
 from hpcsubmit.lint.subject import Subject
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.shell.parser import Invocation, Word, reached
 
 NEEDS = "WDL"
 
-_MENTIONS = re.compile(r"""\b(mkdir|touch|cp|mv|ln|cd) (.*[ "'])?/|> *["']?/(?!dev/)""")
-_IN_IMAGE = re.compile(r"/(app|bin|etc|lib|opt|root|sbin|srv|usr)/.+|/[\w.-]+")
+_MENTIONS = lazy_re(r"""\b(mkdir|touch|cp|mv|ln|cd) (.*[ "'])?/|> *["']?/(?!dev/)""")
+_IN_IMAGE = lazy_re(r"/(app|bin|etc|lib|opt|root|sbin|srv|usr)/.+|/[\w.-]+")
 # These are the host's, or another rule's business.
-_ELSEWHERE = re.compile(r"/(cromwell_root|dev|home|mnt|proc|scratch|sys|tmp|var)\b")
+_ELSEWHERE = lazy_re(r"/(cromwell_root|dev|home|mnt|proc|scratch|sys|tmp|var)\b")
 
 
 @lru_cache(maxsize=1024)

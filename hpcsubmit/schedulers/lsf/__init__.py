@@ -1,10 +1,9 @@
 """IBM Spectrum LSF, and openlava."""
 
-import re
-
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.schedulers.base import CoreSpread, MemoryFlags, Merge, Scheduler, SignOfLife, SubmitAnswer, Syntax
 
-_SECTION = re.compile(r"(\w+)\[([^\]]*)\]")
+_SECTION = lazy_re(r"(\w+)\[([^\]]*)\]")
 
 
 def _one_requirement(requirements: list[str]) -> str:

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.schedulers import commands
 from hpcsubmit.schedulers.arrays import Array
 from hpcsubmit.schedulers.commands import AccountingRecord, Commands, Outcome, QueueEntry, QueueState, answer
 
 _NONE = r"No (unfinished |matching )?job found|is not found"
-_ROW = re.compile(r"^([0-9]+) +\S+ +([A-Z]+) +\S+ +\S+ (.*)", re.M)
+_ROW = lazy_re(r"^([0-9]+) +\S+ +([A-Z]+) +\S+ +\S+ (.*)", re.M)
 _REASONS: dict[str, Outcome] = {
     "MEMLIMIT": "memory", "SWAP": "memory", "RUNLIMIT": "time", "CPULIMIT": "time", "DEADLINE": "time",
     "OWNER": "cancelled", "FORCE_OWNER": "cancelled", "ADMIN": "cancelled", "FORCE_ADMIN": "cancelled",

@@ -3,16 +3,17 @@
 import re
 from functools import partial
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.units import ceil_div, parse_size, to_mib
 from hpcsubmit.model.words import UNKNOWN
 from hpcsubmit.schedulers import values
 from hpcsubmit.schedulers.flags import FlagReader, Option, Refused
 from hpcsubmit.schedulers.values import DECIMAL, DIGITS
 
-_PLAIN = re.compile(r"-(?:[BHKNVhrx]|I[SX]?[ps]?|Ne|XF|Zs|ar|rn|ti|tty|ul)")
+_PLAIN = lazy_re(r"-(?:[BHKNVhrx]|I[SX]?[ps]?|Ne|XF|Zs|ar|rn|ti|tty|ul)")
 _SINGLE = ("-G", "-J", "-M", "-P", "-W", "-e", "-gpu", "-n", "-o", "-q", "-v")
 # A bare limit is in KB unless the site has chosen another unit, as most have. A million or more can only be KB.
-_OF_UNKNOWN_UNIT = re.compile(r"[0-9]{1,6}!?")
+_OF_UNKNOWN_UNIT = lazy_re(r"[0-9]{1,6}!?")
 # In `rusage`, from before there was -gpu.
 _GPUS = ("ngpus_physical", "ngpus_excl_p", "ngpus_excl_t", "ngpus_shared", "ngpus")
 

@@ -4,16 +4,17 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.schedulers import commands
 from hpcsubmit.schedulers.arrays import Array
 from hpcsubmit.schedulers.commands import AccountingRecord, Commands, Outcome, QueueEntry, QueueState, answer
 from hpcsubmit.schedulers.pbs import listing
 
-_ID = re.compile(r"([0-9]+)(?:\[([0-9]{0,18})\])?(.*)")
+_ID = lazy_re(r"([0-9]+)(?:\[([0-9]{0,18})\])?(.*)")
 _GONE = "Unknown Job Id|nonexistent job|Job has finished|invalid state for job|Request invalid for state"
-_NEVER = re.compile("Can Never Run", re.I)
+_NEVER = lazy_re("Can Never Run", re.I)
 # PBS holds a job that its nodes have failed to start 21 times.
-_UNLAUNCHED = re.compile("too many failed attempts", re.I)
+_UNLAUNCHED = lazy_re("too many failed attempts", re.I)
 _DELETED = 271  # 256 + SIGTERM
 
 

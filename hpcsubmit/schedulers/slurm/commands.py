@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.schedulers import commands
 from hpcsubmit.schedulers.arrays import Array
 from hpcsubmit.schedulers.commands import AccountingRecord, Commands, Outcome, QueueEntry, QueueState, answer
@@ -24,12 +25,12 @@ _OVERRIDES = {
 _KEPT = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT", "SLURM_SACK_SOCKET")
 _SCANCEL_FILTERS = ("ACCOUNT", "BATCH", "INTERACTIVE", "NAME", "PARTITION", "QOS", "STATE", "USER", "WCKEY")
 # With these reasons, a job will never start in the partition and the QOS that Slurm looked at last.
-_UNSUITED = re.compile(
+_UNSUITED = lazy_re(
     r"Partition(TimeLimit|NodeLimit|Config)|BadConstraints|Max\w*Per(Job|Node|Limit)|^QOSMin"
     r"|(Account|QOS)NotAllowed|not.permitted.to.use.this.partition"
 )
 # Slurm holds a job after a node has failed to launch it, as when its Prolog fails.
-_UNLAUNCHED = re.compile("requeued.held|MaxRequeue")
+_UNLAUNCHED = lazy_re("requeued.held|MaxRequeue")
 _WAITING = ("PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD", "SPECIAL_EXIT")
 _OUTCOMES: dict[str, Outcome] = {
     "COMPLETED": "ok", "FAILED": "failed", "OUT_OF_MEMORY": "memory", "TIMEOUT": "time", "DEADLINE": "time",
@@ -39,10 +40,10 @@ _FIELDS = "JobID,State,ExitCode,MaxRSS,TotalCPU,Submit,Start,End,ReqMem,Partitio
 # The same columns from squeue, as far as it has them.
 _QUEUE_FIELDS = "%i|%T|0:0|||%V|%S|%e||%P|%N"
 _QUEUE_FORMAT = "%F|%K|%T|%r|%S|in %P %q|%j"
-_QUEUE_ROW = re.compile(
+_QUEUE_ROW = lazy_re(
     r"^([0-9]+)\|([^|\n]*)\|([A-Z_]+)\|([^|\n]*)\|(?:([0-9]{9,}|N/A|Unknown)\|)?(?:in ([^|\n]*)\|)?(.*)", re.M
 )
-_CLUSTER_FLAG = re.compile(r"^#SBATCH\b.*\s(?:--clusters?[= ]|-M ?)([\w,.-]+)", re.M)
+_CLUSTER_FLAG = lazy_re(r"^#SBATCH\b.*\s(?:--clusters?[= ]|-M ?)([\w,.-]+)", re.M)
 
 
 class SlurmCommands(Commands):

@@ -9,12 +9,13 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.schedulers.commands import Ask, number, seconds
 from hpcsubmit.schedulers.inquiry import Inquiry
 from hpcsubmit.schedulers.slurm.nodes import fields
 from hpcsubmit.schedulers.slurm.policy import Limits, Policy, Qos, amounts_in, lowest, read_policy
 
-SHARED_LIMITS = re.compile(r"(QOS)?Max\w+Per(User|Account)|(QOS|Assoc)Grp|AssocMaxJobs")
+SHARED_LIMITS = lazy_re(r"(QOS)?Max\w+Per(User|Account)|(QOS|Assoc)Grp|AssocMaxJobs")
 # Each row has the columns of some limits, whether they count minutes too, and whom they are for.
 _MAXIMA = (
     (("MaxTRESPU", "MaxTRESPA", "GrpTRES"), False, "all jobs together"),
