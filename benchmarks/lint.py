@@ -186,7 +186,8 @@ class Bench:
         compare("lint, ten times the inputs that each shard measures", costs[1], "the smaller", costs[0], 12)
 
     def growth(self, what: str, *shapes: tuple[int, int]) -> None:
-        small, large = (self.cold(generate(self.scratch / f"{what}-{max(shape)}", *shape)) for shape in shapes)
+        folders = [generate(self.scratch / f"{what}-{max(shape)}", *shape) for shape in shapes]
+        small, large = medians(*(partial(self.cold, folder) for folder in folders), runs=self.runs)
         compare(f"lint, ten times the {what}", large, "the smaller", small, 10)
         print(f"    memory: {large.megabytes / small.megabytes:.2f} of the smaller")
 

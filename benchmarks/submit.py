@@ -1,11 +1,12 @@
 """Submitting to a real Slurm, beside one `sbatch` for each row: python benchmarks/submit.py [queue] [chunks] [hook]
 
 It puts tens of thousands of jobs into the queue and cancels them, so use the testbed and not a shared cluster.
-`--other PROGRAM` compares the time to fill the queue with that of another version instead.
+`--other PROGRAM` compares the time to fill the queue, and that of the chunks, with another version instead.
 """
 
 import argparse
 import json
+import random
 import subprocess
 import sys
 import tempfile
@@ -72,6 +73,15 @@ def queue_beside(top: Path, other: str, rows: int = 3375) -> None:
     beside_other(f"{rows:,} rows into the queue", trial, other, runs=7)
 
 
+def chunks_beside(top: Path, other: str, rows: int = 1000) -> None:
+    def trial(program: str) -> Cost:
+        time.sleep(3 * random.random())  # Slurm starts jobs at fixed moments, which must not favour one version
+        folder = prepare(Path(tempfile.mkdtemp(dir=top), "rows"), rows, held=False)
+        return submit(folder, "--chunk", "auto", "--wait", program=program)
+
+    beside_other(f"{rows:,} trivial rows to their end", trial, other, runs=15)
+
+
 def chunks(top: Path, rows: int = 1000) -> None:
     ours, plain = (prepare(top / name, rows, held=False) for name in ("chunked", "each"))
     cost = submit(ours, "--chunk", "auto", "--wait")
@@ -110,6 +120,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if options.other:
+            chunks_beside(Path(scratch), options.other)
             queue_beside(Path(scratch), options.other)
         else:
             for name in options.parts:

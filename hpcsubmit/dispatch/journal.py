@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,6 +28,9 @@ from hpcsubmit.model.units import ceil_div
 from hpcsubmit.sites.setup import Setup
 from hpcsubmit.system.files import RUN_FILE, append_lines, shown
 from hpcsubmit.system.locks import Claim, Lock, take_lock
+
+# Making a Path takes longer than a look at the files in it, and each job's folder is asked for many times.
+_path = lru_cache(maxsize=4096)(Path)
 
 LOCK_FILE = ".lock"
 
@@ -262,7 +265,7 @@ class Run:
     def folder_of(self, attempt: Attempt) -> Path:
         """Gives the folder of its job's files. A task with no subfolders has its folder moved aside for a retry."""
         if attempt.subfolder:
-            return Path(f"{self.folder}/{attempt.task}/{attempt.subfolder}")
+            return _path(f"{self.folder}/{attempt.task}/{attempt.subfolder}")
         aside = task_folder.attempt_folder(self.folder / attempt.task, attempt.number)
         following = self.attempts[attempt.task][attempt.number : attempt.number + 1]
         was_moved = any(not each.subfolder for each in following) or aside.exists()

@@ -14,7 +14,7 @@ from hpcsubmit.engines.places import Places
 from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.request import Attribute
 from hpcsubmit.model.source import Origin
-from hpcsubmit.model.units import as_number, parse_size
+from hpcsubmit.model.units import as_number, parse_size, unit_bytes
 from hpcsubmit.model.words import UNKNOWN
 from hpcsubmit.request.keys import KEYS
 from hpcsubmit.request.parsers import image_reference
@@ -227,7 +227,7 @@ def _as_memory(value: Any, unit: str, kind: str, refuses: str) -> Any:
     is_size = _CROMWELL_SIZE.fullmatch(value) if isinstance(value, str) else as_number(value) is not None
     if not is_size:
         raise ValueError(f"{refuses}: it is no size", 'write a size such as "4 GB", with these capitals')
-    size = parse_size(value) / parse_size(f"1{unit}")
+    size = parse_size(value) / unit_bytes(unit)
     if kind == "Int":
         return int(size)
     return str(size) if kind == "String" else size

@@ -3,11 +3,13 @@
 It loads no command line, since a job may run many short tasks. With no arguments it only shows that it can be run.
 """
 
+import gc
 import os
 import sys
 
 
 def main(log: str, *argv: str) -> int:
+    gc.disable()  # modules are no garbage, so the collector need not walk them now, later or at the exit
     try:
         from pathlib import Path
 
@@ -18,6 +20,8 @@ def main(log: str, *argv: str) -> int:
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
         os.execvp(argv[0], argv)
+    gc.freeze()
+    gc.enable()
     # Slurm signals a job's processes one by one, so this one's turn may come after the command has ended.
     return monitor_command(argv, log=Path(log), adopt_orphans=True, ignore_later_signals=True).exit_status
 

@@ -325,6 +325,7 @@ class Checker:
             outcome.results += _through_copies(call, by_call.of(call), doubtful)
             outcome.calls.add((module.location, call.name))
             outcome.reached.update(call.statements)
+            call.forget_job()
         outcome.results += run_checks(Hook.ANALYSIS, analysis)
         if self.engine:
             from hpcsubmit.lint.engine_checks import Workflow

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from hpcsubmit.model.source import Place
@@ -131,6 +132,7 @@ def greatest_needs(findings: Iterable[Finding]) -> dict[str, str | int]:
     return settings
 
 
+@lru_cache(maxsize=256)
 def _amount(value: str | int) -> int:
     with suppress(ValueError):
         return parse_size(value)

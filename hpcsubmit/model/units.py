@@ -3,6 +3,7 @@
 import math
 import re
 from fractions import Fraction
+from functools import lru_cache
 
 from hpcsubmit.model.regexes import lazy_re
 
@@ -41,7 +42,7 @@ def as_number(value: object) -> Fraction | None:
 def parse_size(value: object, *, bare: str = "B", decimal: bool = False) -> int:
     """Returns a size in bytes. `GB` and `G` are 2^30 unless `decimal`; a number with no unit is in `bare`."""
     if (number := as_number(value)) is not None:
-        return math.ceil(number * parse_size(f"1{bare}", decimal=decimal))
+        return math.ceil(number * unit_bytes(bare, decimal=decimal))
     match = _SIZE.fullmatch(" ".join(value.split())) if isinstance(value, str) else None
     if not match:
         raise ValueError(f'{value!r} is not a size such as "16 GiB" or "500 MB"')
@@ -50,6 +51,12 @@ def parse_size(value: object, *, bare: str = "B", decimal: bool = False) -> int:
     base: int = 1000 if decimal and not binary else 1024
     scale: int = base**power
     return int(digits) * scale if digits.isdecimal() else math.ceil(Fraction(digits) * scale)
+
+
+@lru_cache(maxsize=64)
+def unit_bytes(unit: str, *, decimal: bool = False) -> int:
+    """Returns the bytes in one of a unit, such as "GiB". Raises ValueError."""
+    return parse_size(f"1{unit}", decimal=decimal)
 
 
 def ceil_div(amount: int, share: int) -> int:

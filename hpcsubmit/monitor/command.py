@@ -13,8 +13,6 @@ from hpcsubmit.monitor.child import Child, become_subreaper
 from hpcsubmit.monitor.gpu_meter import GpuMeter
 from hpcsubmit.monitor.process_tree import ProcessTree
 from hpcsubmit.monitor.usage import Sample, Summary, iso_time, log_line, start_line
-from hpcsubmit.system.files import reason
-from hpcsubmit.system.terminal import say
 
 _FIRST_PAUSE = 0.02
 _EARLY_PAUSE = 0.1
@@ -48,7 +46,7 @@ def monitor_command(
             child.start(argv, tree.environment())
         except OSError as error:
             missing = isinstance(error, FileNotFoundError)
-            _say(f"{argv[0]}: {'command not found' if missing else reason(error)}", "error")
+            _say(argv[0], "command not found" if missing else error, "error")
             child.status = 127 if missing else 126
         else:
             tree.plant(child.pid)
@@ -56,9 +54,13 @@ def monitor_command(
         return watch.finish()
 
 
-def _say(message: str, label: str) -> None:
-    with suppress(OSError, ValueError):
-        say(message, label)
+def _say(what: str, why: str | Exception, label: str) -> None:
+    """Most jobs give it nothing to say, so the code for messages is loaded only here."""
+    with suppress(OSError, ValueError, ImportError):
+        from hpcsubmit.system.files import reason
+        from hpcsubmit.system.terminal import say
+
+        say(f"{what}: {why if isinstance(why, str) else reason(why) or type(why).__name__}", label)
 
 
 class _Watch:
@@ -131,7 +133,7 @@ class _Watch:
 
     def _kill(self, why: str) -> None:
         if self._killed is None:
-            _say(f"the command was killed: {why}", "error")
+            _say("the command was killed", why, "error")
         self._killed = self._killed or why
         with self._guard("end every process"):
             self._tree.kill()
@@ -178,5 +180,5 @@ class _Watch:
             yield
         except Exception as error:
             if action not in self._failed:
-                _say(f"the monitor could not {action}: {reason(error) or type(error).__name__}", "warning")
+                _say(f"the monitor could not {action}", error, "warning")
             self._failed.add(action)

@@ -6,7 +6,6 @@ from collections.abc import Set
 from typing import NamedTuple
 
 from hpcsubmit.model.regexes import lazy_re
-from hpcsubmit.system import process
 
 _DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "SGE_GPU")
 _DEVICES = lazy_re(r"(?:[0-9]+|(?:GPU|MIG)-[\w/-]+)(?:,(?:[0-9]+|(?:GPU|MIG)-[\w/-]+))*")
@@ -63,6 +62,8 @@ class GpuMeter:
         return GpuUse(round(sum(busy) / len(busy), 1) if busy else None, sum(memory) if memory or not ours else None)
 
     def _ask(self, *query: str) -> list[list[str]] | None:
+        from hpcsubmit.system import process
+
         result = process.run(["nvidia-smi", *query, "--format=csv,noheader,nounits"], timeout=_TIMEOUT)
         rows = [[cell.strip() for cell in line.split(",")] for line in result.stdout.splitlines()]
         return [row for row in rows if len(row) > 1] if result.ok else None

@@ -117,8 +117,12 @@ class Call:
 
     def forget(self) -> None:
         """Cuts the circles of references that it is in, so that its memory is free as soon as its last user is gone."""
-        self.granted = dict
+        self.forget_job()
         self.scope.values.clear()
+
+    def forget_job(self) -> None:
+        """Lets go of the job that it was placed as, and with that of the job's request."""
+        self.granted = dict
 
     def supposing(self, values: dict[str, Any], size: int | None = None) -> Call:
         """Returns the same call, if these declarations had these values, and each file that is not

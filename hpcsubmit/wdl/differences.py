@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from hpcsubmit.model.units import parse_size
+from hpcsubmit.model.units import unit_bytes
 from hpcsubmit.wdl.patterns import sub_in_cromwell
 from hpcsubmit.wdl.values import Unknown, as_text
 
@@ -77,7 +77,7 @@ def _of_size(result: Any, _: Any, unit: Any = "B") -> Difference | None:
     """Cromwell's size() counts 1024 bytes to the KB, and the others count 1000."""
     if not isinstance(result, float) or not isinstance(unit, str):
         return None
-    binary = result * parse_size(f"1{unit}", decimal=True) / parse_size(f"1{unit}")
+    binary = result * unit_bytes(unit, decimal=True) / unit_bytes(unit)
     if math.ceil(binary) == math.ceil(result):
         return None
     message = f"this size is {result:,.1f} under hpcsubmit and miniwdl, and {binary:,.1f} under Cromwell"

@@ -15,7 +15,7 @@ from typing import Self
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.model.reasons import Reason, needs
 from hpcsubmit.model.regexes import lazy_re
-from hpcsubmit.model.units import parse_size
+from hpcsubmit.model.units import unit_bytes
 from hpcsubmit.model.urls import is_remote as is_remote
 from hpcsubmit.model.urls import public_url
 from hpcsubmit.system.cache import digest
@@ -145,7 +145,7 @@ class Disk:
         total = self._bytes_in(files)
         if isinstance(total.data, Unknown):
             return Value(total.data, files.origin)
-        amount = total.data / parse_size(f"1{unit.data if unit else 'B'}", decimal=True)
+        amount = total.data / unit_bytes(str(unit.data) if unit else "B", decimal=True)
         return Value(amount, files.origin, total.default_input)
 
     def _bytes_in(self, files: Value) -> Value:
