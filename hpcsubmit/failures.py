@@ -47,7 +47,9 @@ _NAME = lazy_re(
     r"(?<=/)[\w.-]+(?=/)|(?<![\w-])[\w-]+(?=\.(f(ast)?[aq]|[sb]am|cram|[vb]cf|bed|g[tf]f3?|[ct]sv)\b)"
     r"|(?<=tools )(index|sort)(?=: )|(?<=^\[)\w*index\w*(?=\] )|(?<=::)index(?=::)"
 )
-_ADVICE = lazy_re(r"(?<=[.!]) +(please )?(make sure|ensure|check|verify|see https?|perhaps|maybe|are you sure)\b.*")
+_ADVICE = lazy_re(
+    r"(?<=[.!]) +(\(|(please )?(make sure|ensure|check|verify|see https?|perhaps|maybe|are you sure)\b).*"
+)
 _UTILITIES = ("mkdir: ", "ln: ")
 _REQUEUED = lazy_re(rb"cancelled at (\S+) due to (?:preemption|job requeue|node failure)")
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from hpcsubmit.diagnose.command_words import FailedCommand
 from hpcsubmit.diagnose.data_files import DataFile
 from hpcsubmit.diagnose.failed import Evidence
+from hpcsubmit.diagnose.input_checks import Inputs, is_shown
 from hpcsubmit.model.finding import Finding
 from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.units import MIB
@@ -16,15 +17,22 @@ _CUT_SHORT = lazy_re(r"truncat|\beof\b|\bend of", re.I)
 _PIPE = lazy_re(r"(?<!\|)\|(?!\|)")
 _ONE_ALLOCATION = lazy_re(r"bad_alloc|[mc]alloc|allocat", re.I)
 _INDEX_NAME = lazy_re(r"ind(ex|ices)|\.(idx|mmi|dmnd)$", re.I)
+# Programs say these of almost any input that is damaged, or of another kind.
+_OF_TWO_FILES = ("contigs-differ", "pairs-differ")
+# Only the names and lengths of contigs are compared, and not their bases.
+_OF_BASES = lazy_re(r"allele|\bbases?\b|md5|checksum|\bref\b(?!\.)", re.I)
 # An index seldom needs more than this many times its size, once it is in memory.
 _MOST_GROWTH = 10
 
 
-def with_doubts(finding: Finding, job: Evidence, command: FailedCommand, inputs: Collection[DataFile]) -> Finding:
+def with_doubts(finding: Finding, job: Evidence, command: FailedCommand, inputs: Inputs) -> Finding:
     """Takes the cause from a finding if the inputs show that it may only follow from another one."""
     if finding.rule == "input-corrupt" and _is_cut_short_in_a_pipe(finding, command, inputs):
         message = "a program in a pipe could not read to the end, but the job's inputs are whole"
         return _left_open(finding, message, "run the step before it alone, and look at what that writes")
+    if _should_show_in_the_files(finding, inputs) and not is_shown(finding.rule, inputs, command):
+        message = f"the log suggests that {finding.message}, but the job's inputs do not show that"
+        return _left_open(finding, message, f"an input may be cut short or of another kind; otherwise, {finding.help}")
     if finding.rule == "out-of-memory" and (indexes := _too_small_to_fill_memory(finding, job, command, inputs)):
         message = f"the program could not get memory, though its inputs are small for {job.asked}"
         names = listing([file.path.name for file in indexes], 3)
@@ -35,6 +43,12 @@ def with_doubts(finding: Finding, job: Evidence, command: FailedCommand, inputs:
 
 def _left_open(finding: Finding, message: str, help: str) -> Finding:
     return replace(finding, rule="unknown-failure", message=f"{message}; the cause is not known", help=help)
+
+
+def _should_show_in_the_files(finding: Finding, inputs: Inputs) -> bool:
+    """Says whether the log has two files disagree, and the inputs were read far enough to show that."""
+    is_checked = finding.rule in _OF_TWO_FILES and not _OF_BASES.search(finding.quote)
+    return is_checked and bool(inputs) and all(file.is_read_whole for file in inputs)
 
 
 def _is_cut_short_in_a_pipe(finding: Finding, command: FailedCommand, inputs: Collection[DataFile]) -> bool:

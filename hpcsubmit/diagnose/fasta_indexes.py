@@ -28,6 +28,8 @@ def _belies_fai(fasta: DataFile, fai: Path) -> bool:
     """The first and the last sequence that are read of the index must start and end where it says."""
     with suppress(OSError, ValueError, ZeroDivisionError), fai.open("rb") as index, fasta.path.open("rb") as stream:
         rows = [] if fasta.packing else index.readlines(_MOST_INDEX_BYTES)
+        if fasta.size and not fai.stat().st_size:
+            return True
         for name, *numbers in (row.split(b"\t") for row in rows[:1] + rows[-1:]):
             if 0 < len(numbers) < _FAI_NUMBERS:
                 return True

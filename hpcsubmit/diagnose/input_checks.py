@@ -26,6 +26,7 @@ Finder = Callable[[Inputs], list[DataFile]]
 _INDEXED = lazy_re(r"\.(bam|cram|bcf|(vcf|bed)\.b?gz|(fa|fasta|fna)(\.gz)?)$")
 _SORTED = lazy_re(r"\.(bam|cram|sam|bcf|(vcf|bed|gtf|gff3?)(\.b?gz)?)$")
 _READS = lazy_re(r"\.f(ast)?q(\.gz)?$")
+_REGION = lazy_re(r"(chr\w+|\d\d?|[XY]|MT)(:[\d,-]+)?|[\w.]+:\d[\d,]*-[\d,]+")
 _MOST_HEADERS = 20
 # The names of formats, by the kind that `DataFile` gives such a file. It knows none of the last kind.
 _FORMAT = lazy_re(
@@ -167,7 +168,7 @@ _OF_AN_UNREADABLE_FILE = (
     *("index-missing", "index-stale", "input-unsorted", "program-bug", "download-failed"),
 )
 # A job may well have an empty file beside others, so that explains less.
-_OF_AN_EMPTY_FILE = (*_MISREAD, "pairs-differ", "reference-missing", "program-bug")
+_OF_AN_EMPTY_FILE = (*_MISREAD, "pairs-differ", "contigs-differ", "reference-missing", "program-bug")
 _OF_AN_UNFIT_INDEX = (*_MISREAD, "contigs-differ", "index-missing", "reference-missing")
 # The first that finds a file wins.
 _CHECKS = (
@@ -283,6 +284,21 @@ def _of_another_format(inputs: Inputs, command: FailedCommand) -> list[DataFile]
     if len(inputs) == 1 and all(given) and re.search(_UNREADABLE_RECORDS, command.said):
         return list(inputs)
     return named if len(named) == 1 and re.search(_UNREADABLE_TEXT, command.said) else []
+
+
+def is_shown(rule: str, inputs: Inputs, command: FailedCommand) -> bool:
+    """Says whether the inputs have a fault of this kind. A contig that the log misses in one of them is one too."""
+    if rule == "contigs-differ" and (_lacks_a_named_contig(inputs, command) or command.refusal(list(inputs)) == rule):
+        return True
+    return any(check.rule == rule and check.find(inputs) for check in _CHECKS)
+
+
+def _lacks_a_named_contig(inputs: Inputs, command: FailedCommand) -> bool:
+    """Says whether the complaint names a contig of one input or of the command, and another input has no such."""
+    listings = [{name.decode(errors="replace") for name in file.contigs} for file in inputs if file.contigs]
+    regions = {word.partition(":")[0] for word in command.words if _REGION.fullmatch(word)}
+    named = filter(command.names, regions.union(*listings))
+    return any(name not in listing for name in named for listing in listings)
 
 
 def files_with_fault(rule: str, inputs: Inputs) -> list[DataFile]:

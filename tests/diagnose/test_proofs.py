@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import struct
 from pathlib import Path
 
@@ -209,3 +210,27 @@ def test_a_small_index_casts_doubt_on_a_lack_of_memory(hpcsubmit, name, content,
 def test_a_log_that_quotes_cromwells_metadata_is_read_as_a_log():
     text = '"executionStatus": "Failed",\n"workflowName": "w",\n"calls": {\nbash: bwa: command not found\n'
     assert [each.rule for each in diagnose(Path(write("job.log", text))).findings] == ["command-not-found"]
+
+
+LARGE = FASTA + "ACGTACGT\n" * 500_000
+
+
+@pytest.mark.parametrize(
+    ("said", "files", "rule"),
+    [
+        ("Sequence dictionaries are not the same size (2, 0)", {"a.fa": FASTA, "b.interval_list": "@HD\tV"}, UNKNOWN),
+        ("Sequence dictionaries are not the same size (2, 0)", {"a.fa": LARGE}, "contigs-differ"),
+        ("Sequence dictionaries are not the same size (2, 0)", {}, "contigs-differ"),
+        ("[faidx] Failed to fetch sequence in chr1:1-5", {"a.fa": FASTA}, UNKNOWN),
+        ("[faidx] Failed to fetch sequence in chr7:1-5", {"a.fa": FASTA}, "contigs-differ"),
+        ("[faidx] Failed to fetch sequence in chr1:1-5", {"a.fa": FASTA, "a.fa.fai": ""}, "index-stale"),
+        ("unable to find FASTA index entry for 'chr1'", {"a.fa": "", "a.bam": bam(1)}, "input-corrupt"),
+        ('[mem_sam_pe] paired reads have different names: "", "a"', {"a.fq": fastq("a"), "b.bed": BED}, UNKNOWN),
+        ("paired reads have different names", {"a.fq": fastq("a"), "b.fq": fastq("b")}, "pairs-differ"),
+        ("Error: incompatible indices. Found version 9, expected version 10", {"a.idx": "\t"}, "index-stale"),
+        ("Error: incompatible indices. Found version 347232845, expected version 10", {"a.fa": FASTA}, UNKNOWN),
+        ("Error: Failed to open /no/a.vcf.gz. (--vcf expects a complete\nfilename; did you forget it?)", {}, UNKNOWN),
+    ],
+)  # fmt: skip
+def test_a_cause_that_small_inputs_do_not_bear_out_is_left_open(said, files, rule):
+    assert finding_of(said, files, command="tool chr1:1-5 " + " ".join(re.findall(r"chr7\S*", said))).rule == rule
