@@ -31,8 +31,8 @@ def with_doubts(finding: Finding, job: Evidence, command: FailedCommand, inputs:
         message = "a program in a pipe could not read to the end, but the job's inputs are whole"
         return _left_open(finding, message, "run the step before it alone, and look at what that writes")
     if _should_show_in_the_files(finding, inputs) and not is_shown(finding.rule, inputs, command):
-        message = f"the log suggests that {finding.message}, but the job's inputs do not show that"
-        return _left_open(finding, message, f"an input may be cut short or of another kind; otherwise, {finding.help}")
+        message = f"the log suggests that {finding.message.partition(':')[0]}, but the job's inputs do not show that"
+        return _left_open(finding, message, f"look at each file that the log names; failing that, {finding.help}")
     if finding.rule == "out-of-memory" and (indexes := _too_small_to_fill_memory(finding, job, command, inputs)):
         message = f"the program could not get memory, though its inputs are small for {job.asked}"
         names = listing([file.path.name for file in indexes], 3)
@@ -46,8 +46,11 @@ def _left_open(finding: Finding, message: str, help: str) -> Finding:
 
 
 def _should_show_in_the_files(finding: Finding, inputs: Inputs) -> bool:
-    """Says whether the log has two files disagree, and the inputs were read far enough to show that."""
-    is_checked = finding.rule in _OF_TWO_FILES and not _OF_BASES.search(finding.quote)
+    """Says whether the log names a fault that is always seen in a whole file, and every input was read whole."""
+    is_of_two_files = finding.rule in _OF_TWO_FILES and not _OF_BASES.search(finding.quote)
+    # An empty file may be the command's own result.
+    is_of_emptiness = finding.rule == "input-corrupt" and "is empty" in finding.quote
+    is_checked = is_of_two_files or is_of_emptiness
     return is_checked and bool(inputs) and all(file.is_read_whole for file in inputs)
 
 

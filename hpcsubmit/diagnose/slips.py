@@ -113,6 +113,8 @@ def _no_program(said: str, command: FailedCommand) -> Iterator[tuple[str, str]]:
     # The shell has the same words for a file that it may not read or write.
     if not word or not re.search(rf"""{_START}["']?{re.escape(word[1])}["']?(\s|;|$)""", command.text, re.M):
         return
+    if "/" in word[1] and "No such file" in said and is_absent(word[1], command.folder):
+        yield "command-not-found", f"a program is not where the task looks for it: {word[1]}"
     for path in places_of(word[1], command.folder) if "/" in word[1] else ():
         with suppress(OSError), path.open("rb") as file:
             start = file.readline(200)

@@ -227,6 +227,9 @@ LARGE = FASTA + "ACGTACGT\n" * 500_000
         ("unable to find FASTA index entry for 'chr1'", {"a.fa": "", "a.bam": bam(1)}, "input-corrupt"),
         ('[mem_sam_pe] paired reads have different names: "", "a"', {"a.fq": fastq("a"), "b.bed": BED}, UNKNOWN),
         ("paired reads have different names", {"a.fq": fastq("a"), "b.fq": fastq("b")}, "pairs-differ"),
+        ("Exception: File is empty (rep1.idr0.05.narrowPeak.gz). Help:", {}, "too-little-data"),
+        ("Error: the file hits.tsv is empty", {"a.fa": FASTA}, UNKNOWN),
+        ("Error: the file a.tsv is empty", {"a.tsv": ""}, "input-corrupt"),
         ("Error: incompatible indices. Found version 9, expected version 10", {"a.idx": "\t"}, "index-stale"),
         ("Error: incompatible indices. Found version 347232845, expected version 10", {"a.fa": FASTA}, UNKNOWN),
         ("Error: Failed to open /no/a.vcf.gz. (--vcf expects a complete\nfilename; did you forget it?)", {}, UNKNOWN),
@@ -234,3 +237,8 @@ LARGE = FASTA + "ACGTACGT\n" * 500_000
 )  # fmt: skip
 def test_a_cause_that_small_inputs_do_not_bear_out_is_left_open(said, files, rule):
     assert finding_of(said, files, command="tool chr1:1-5 " + " ".join(re.findall(r"chr7\S*", said))).rule == rule
+
+
+def test_a_program_that_is_named_by_a_relative_path_is_no_missing_file():
+    said = "script: line 5: ./diamond: No such file or directory"
+    assert finding_of(said, {}, command="./diamond blastx", rc=127).rule == "command-not-found"
