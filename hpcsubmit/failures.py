@@ -14,7 +14,7 @@ from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.source import Place
 from hpcsubmit.system import lsf_report
 from hpcsubmit.system.files import shown
-from hpcsubmit.system.log_lines import Level, Line, blocks, last_lines, level_of
+from hpcsubmit.system.log_lines import Level, Line, blocks, is_filler, last_lines, level_of
 
 KILL_BYTES = lsf_report.LONGEST
 # How many lines may follow a line that is still taken for the cause.
@@ -381,7 +381,7 @@ def _places_in_block(
         for at, width in sorted(_spans(signature, lower), reverse=True):
             start, line = _line_around(block, at)
             text = line.decode(errors="replace")
-            if signature.kill or _level(text) != Level.HARMLESS:
+            if signature.kill or _may_be_a_cause(text):
                 number = first_line + block.count(b"\n", 0, at)
                 if number in in_usage and not signature.kill:
                     continue
@@ -389,6 +389,11 @@ def _places_in_block(
                 places[rank] = Place(shown(log), number, column, width, text)
                 break
     return places
+
+
+def _may_be_a_cause(text: str) -> bool:
+    """A frame of a Python traceback says little to a reader, but its path shows where the code came from."""
+    return _level(text) != Level.HARMLESS and ('File "' in text or not is_filler(text))
 
 
 @cache

@@ -121,8 +121,8 @@ class FailedCommand:
     def absent_input(self, has_inputs: bool) -> str:
         """Returns a file that the command reads and that does not exist, if the job says that it could not open one.
 
-        A command also names its outputs. So the complaint must name the file, or its option must take an input,
-        or it must be the only data that the job could have read.
+        A command also names its outputs. So the complaint must name the file or its format, or its option must take an
+        input, or it must be the only data that the job could have read.
         """
         # It may be the file's index that could not be opened.
         unopened = [line for line in self.said.splitlines() if _UNOPENED.search(line)]
@@ -131,7 +131,8 @@ class FailedCommand:
         data = [name for name in self._files if _DATA.search(name) and self._is_never_written(name)]
         only_choice = data if len(data) == 1 and not has_inputs and "open" in unopened[-1] else []
         for name, before in self._files.items():
-            is_read = _TAKES_AN_INPUT.fullmatch(before) or (not _TAKES_AN_OUTPUT.fullmatch(before) and self.names(name))
+            is_meant = self.names(name) or _names_the_format_of(name, unopened[-1])
+            is_read = _TAKES_AN_INPUT.fullmatch(before) or (is_meant and not _TAKES_AN_OUTPUT.fullmatch(before))
             if (is_read or name in only_choice) and self._is_never_written(name) and is_absent(name, self.folder):
                 return name
         return ""
@@ -237,6 +238,11 @@ def _phrases_of(words: Sequence[str]) -> Iterator[tuple[str, ...]]:
 
 def _has(text: str, word: str) -> bool:
     return word in text and bool(re.search(rf"(?<![\w.-]){re.escape(word)}(?![\w-]|\.\w)", text))
+
+
+def _names_the_format_of(name: str, complaint: str) -> bool:
+    ending = _DATA.search(name)
+    return bool(ending and _has(complaint, ending[1]))
 
 
 def _has_any(text: str, words: Iterable[str]) -> bool:

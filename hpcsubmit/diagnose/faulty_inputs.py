@@ -35,8 +35,8 @@ _OPEN_TO_DOUBT = (
     "reference-missing",
     "out-of-memory",
 )
-# These say that a program was killed, so its inputs are not to blame.
-_NOT_ITS_OWN_CODES = (79, 124, 137, 140, 143, 253)
+# These say that a program was killed or never started, so its inputs are not to blame.
+_NOT_ITS_OWN_CODES = (79, 124, 126, 127, 137, 140, 143, 253)
 
 
 class RunFiles:

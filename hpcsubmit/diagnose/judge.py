@@ -73,6 +73,8 @@ def _output_unread(job: Evidence, quotes: Quotes) -> Finding:
         if seen.signature.rule == "hard-link-refused" and "glob-" in seen.place.text:
             return replace(_known(job, seen, quotes), calls=_calls(job))
     message, help = job.detail or quotes.engine_message, general_signature("output-missing").help
+    if "was changed while it ran" in message:
+        help = "check that file, and restore it; if the command edits it, let it work on a copy, or run it in an image"
     return Finding("output-missing", "error", message, job.place, help, _calls(job), cause=_kind_of(message))
 
 

@@ -145,6 +145,11 @@ def level_of(text: str) -> Level:
     return level
 
 
+def is_filler(text: str) -> bool:
+    """Says whether a line tells nothing by itself, as a stack frame or a program's standing advice does."""
+    return bool(_FILLER.search(_RANK.sub("", text)))
+
+
 def blocks(log: Path) -> Iterator[tuple[int, bytes]]:
     """Yield whole lines of the job's own, with the number of the first. In a huge log, the middle is only counted."""
     try:
@@ -182,7 +187,7 @@ def last_lines(log: Path) -> list[Line]:
             frame = text
         elif not own_words.startswith("    "):
             frames[number], frame = frame, ""
-        if not frame and not _FILLER.search(own_words):
+        if not frame and not is_filler(text):
             saying.append((number, text))
     name = shown(log)
     places = (Place(name, n, len(text) - len(text.lstrip()) + 1, len(text.strip()), text) for n, text in saying)

@@ -242,3 +242,17 @@ def test_a_cause_that_small_inputs_do_not_bear_out_is_left_open(said, files, rul
 def test_a_program_that_is_named_by_a_relative_path_is_no_missing_file():
     said = "script: line 5: ./diamond: No such file or directory"
     assert finding_of(said, {}, command="./diamond blastx", rc=127).rule == "command-not-found"
+
+
+@pytest.mark.parametrize(
+    ("said", "command", "rc", "rule"),
+    [
+        ("tabix: error while loading libc.so.6: failed to map segment", "tabix a.vcf.gz", 127, UNKNOWN),
+        ("bed targets file is not open", "caller -t targets.bed a.vcf.gz", 1, "file-missing"),
+        ("ln: failed to access '/r/execution/*.bai': No such file or directory", "tool", 1, UNKNOWN),
+        ("/bin/bash: /var/scratch/run.sh: Is a directory", "tool", 1, UNKNOWN),
+        ("cat: results: Is a directory", "cat results", 1, "wrong-arguments"),
+    ],
+)
+def test_a_healthy_input_is_not_blamed_for_a_word_in_passing(said, command, rc, rule):
+    assert finding_of(said, {"a.vcf.gz": gzip.compress(vcf(1).encode())}, command=command, rc=rc).rule == rule

@@ -135,7 +135,7 @@ def test_such_a_write_fails_a_row_that_nobody_waits_for_until_it_is_resumed(hpcs
 @pytest.mark.parametrize("way", [("submit", "--wait"), ("run",)])
 def test_with_no_container_such_a_write_fails_the_task(hpcsubmit, given, way):
     said = hpcsubmit(way[0], task_of(HIDDEN_WRITE, None), *given, *way[1:], expect=1).err
-    assert "its input data/t.txt was changed while it ran" in said
+    assert "its input data/t.txt was changed while it ran" in said and "make the command write it" not in said
 
 
 @pytest.mark.parametrize(
