@@ -56,12 +56,12 @@ def _data(source: Source) -> tuple[Any, InputError | None]:
     try:
         return _json(source), None
     except _NotJsonError as json_error:
-        from hpcsubmit.wdl.yaml_data import read_yaml
+        from hpcsubmit.wdl.yaml_data import CommentError, read_yaml
 
         try:
             return read_yaml(source), json_error
-        except InputError:
-            if source.text.lstrip().startswith(("{", "[")):
+        except InputError as error:
+            if source.text.lstrip().startswith(("{", "[")) and not isinstance(error, CommentError):
                 raise json_error from None
             raise
 

@@ -7,10 +7,16 @@ from typing import Any
 import yaml
 
 from hpcsubmit.model.errors import InputError
+from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.model.source import Place, Source
 from hpcsubmit.wdl.json_values import Unquoted
 
 MAX_NODES = 5_000_000  # an alias counts each time that it is used
+_FOREIGN_COMMENT = lazy_re(r"(?<!\S)/[/*]")
+
+
+class CommentError(InputError):
+    """A comment starts with `//` or `/*`. YAML would take it and what follows it for one word."""
 
 
 def read_yaml(source: Source) -> Any:
@@ -32,23 +38,33 @@ class _YamlReader:
         self._source = source
         self._nodes = 0
 
-    def data(self, node: yaml.Node) -> Any:
+    def data(self, node: yaml.Node, in_brackets: bool | None = False) -> Any:
         self._nodes += 1
         if self._nodes > MAX_NODES:
             raise RecursionError
         if isinstance(node, yaml.SequenceNode):
-            return [self.data(item) for item in node.value]
+            return [self.data(item, node.flow_style) for item in node.value]
         if isinstance(node, yaml.MappingNode):
             return self._members(node)
+        if in_brackets:
+            self._refuse_comment(node)
         if node.tag.endswith(":null"):
             return None
         return node.value if isinstance(node, yaml.ScalarNode) and node.style else Unquoted(node.value)
+
+    def _refuse_comment(self, node: yaml.Node) -> None:
+        if isinstance(node, yaml.ScalarNode) and not node.style and (mark := _FOREIGN_COMMENT.search(node.value)):
+            at = self._source.text.find(mark[0], node.start_mark.index)
+            help = "start a comment with `#`, or put text in quotes"
+            raise CommentError(f"`{mark[0]}` starts no comment in JSON or YAML", self._source.place(at, at + 2), help)
 
     def _members(self, node: yaml.MappingNode) -> dict[str, Any]:
         merged: dict[str, Any] = {}
         members: dict[str, Any] = {}
         for key, item in node.value:
-            value, at = self.data(item), key.start_mark.index
+            if node.flow_style:
+                self._refuse_comment(key)
+            value, at = self.data(item, node.flow_style), key.start_mark.index
             if not isinstance(key, yaml.ScalarNode):
                 raise InputError("a key must be a name", self._source.place(at))
             if key.tag.endswith(":merge"):

@@ -55,6 +55,10 @@ def test_an_inputs_file_saved_on_windows_is_read(encoding):
         ("work.threads: 2\nwork.names: [a\nwork.rate: 1", ["in.json:3:10: is neither JSON nor YAML"]),
         ("work.threads: 2\nwork.threads: 3", ["in.json:2:1: `work.threads` is given twice"]),
         ("work.rate: 1\nwork.thread: 3", ["in.json:2:1: there is no input `work.thread`"]),
+        ('{"work.rate":1,\n// threads\n"work.threads":8}', ["in.json:2:1: `//` starts no comment", "with `#`"]),
+        ('{"work.rate":1,\n// see: this\n"work.threads":8}', ["in.json:2:1: `//` starts no comment"]),
+        ('# mine\n{"work.names": ["a", //b\n"c"]}', ["in.json:2:22: `//` starts no comment"]),
+        ('{"work.names": [1 /* b */]}', ["in.json:1:19: `/*` starts no comment"]),
         ("a: &a [*a]", ["too deep or too large"]),
         ("", ["in.json: is empty"]),
         ("[]", ["should hold an object"]),
@@ -98,6 +102,11 @@ def test_a_word_of_yaml_is_read_by_the_type_of_its_input():
     declared = "String id  String no  Boolean on  Float rate  Shape shape"
     found = value("(id, (no, (on, (rate, shape.note))))", declared, inputs=write("in.yaml", text))
     assert found.value == ("007", ("no", (False, (0.001, "1.10"))))
+
+
+def test_slashes_in_quotes_or_within_a_word_are_no_comment():
+    inputs = write("in.json", '{"// note": 1,  # a // b\n"work.x": ["// a", gs://b/*.c],}')
+    assert value("x", "Array[String] x", inputs=inputs).value == ["// a", "gs://b/*.c"]
 
 
 def test_each_set_of_a_batch_is_checked_and_none_is_dropped_in_silence(hpcsubmit):
