@@ -347,4 +347,5 @@ def _workflow_of(selection: Selection) -> Analysis:
     analysis.roots = analysis.roots[:1]
     for error in analysis.module.gap_errors():
         raise error
+    analysis.binder.refuse_outside(analysis.roots[0].name, analysis.options.entries)
     return analysis

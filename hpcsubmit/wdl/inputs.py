@@ -183,8 +183,7 @@ class Binder:
 
     def _bind_runtime(self, entry: Entry, name: re.Match[str], given: Given) -> None:
         owner, section, key = name.groups()
-        choices = [owner, *(f"{prefix}.{owner}" for prefix in self.prefixes)] if owner else self.prefixes
-        paths = [path for path in choices if any(definition.command for _, definition in self._definitions(path))]
+        paths = self._named_calls(owner) if owner else self._only_call(entry)
         if not paths and not self._is_hidden(owner or ""):
             help = suggestion(owner or "", [path for path, _ in self._calls()])
             raise InputError(f"`{entry.name}` names no call of a task", entry.origin.place, help)
@@ -192,6 +191,34 @@ class Binder:
         attribute = {f"hints.{key}" if section == "hints" else key: Attribute(untyped(entry.value), entry.origin)}
         for path in paths:
             layers[path] = layers.get(path, {}) | attribute
+
+    def _named_calls(self, owner: str) -> list[str]:
+        """A task's name stands for its calls, unless a call has that name."""
+        paths = self._of_tasks([owner, *(f"{prefix}.{owner}" for prefix in self.prefixes)])
+        if paths == [owner] and (task := self.module.document.tasks.get(owner)):
+            return [path for path, callee in self._calls() if callee is task]
+        return paths
+
+    def _only_call(self, entry: Entry) -> list[str]:
+        """Gives what a runtime key with no call's name is for. Raises InputError if the workflow has several calls."""
+        workflow = self.module.document.workflow
+        paths = [path for path, _ in call_paths(self.module, workflow.name)] if workflow and not self.one_call else []
+        if len(paths) > 1:
+            message = f"`{entry.name}` could be for any of {len(paths):,} calls"
+            raise InputError(message, entry.origin.place, f"name one, as in `{paths[0]}.{entry.name}`")
+        return paths or self._of_tasks(self.prefixes)
+
+    def _of_tasks(self, paths: Iterable[str]) -> list[str]:
+        return [path for path in paths if any(definition.command for _, definition in self._definitions(path))]
+
+    def refuse_outside(self, root: str, entries: Iterable[Entry]) -> None:
+        """Raises InputError for a NAME=VALUE that sets only inputs of tasks by themselves, when `root` is to run."""
+        for entry in entries:
+            if entry.origin.source is COMMAND_LINE and not _RUNTIME.fullmatch(entry.name):
+                names = [name for name, _ in self.resolve(entry.name, entry.origin)]
+                if names and not any(name.startswith(f"{root}.") for name in names):
+                    help = f"a call's input is given as CALL.{entry.name.rpartition('.')[2]}"
+                    raise InputError(f"`{entry.name}` is no input of {root} or of its calls", entry.origin.place, help)
 
     def resolve(self, name: str, origin: Origin) -> list[tuple[str, Type]]:
         if name not in self._resolved:

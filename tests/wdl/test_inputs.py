@@ -124,3 +124,29 @@ def test_every_command_refuses_a_misspelt_runtime_key(hpcsubmit):
 def test_a_workflow_may_have_a_call_of_its_own_name():
     file = wdl(SIZED, flow("call work { input: n = n + 1 }", "Int n", name="work"))
     assert cores(file, inputs=write("in.json", '{"work.n": 2}')) == [("work", 3, 1)]
+
+
+@pytest.mark.parametrize(
+    ("calls", "word", "expected"),
+    [
+        ("call work", "runtime.cpu=3", [3, 1]),
+        ("call work as a  call work as b", "work.runtime.cpu=3", [3, 3, 1]),
+        ("call work  call work as b", "work.runtime.cpu=3", [3, 1, 1]),
+        ("call work", "spare.runtime.cpu=3", [1, 3]),
+    ],
+)
+def test_a_runtime_key_reaches_the_calls_that_it_is_for(calls, word, expected):
+    assert [cpu for _, cpu, _ in cores(wdl(SIZED, task(name="spare"), flow(calls)), word)] == expected
+
+
+@pytest.mark.parametrize(
+    ("word", "message"),
+    [
+        ("runtime.cpu=3", "name one, as in `flow.a.runtime.cpu`"),
+        ("n=3", "`n` is no input of flow or of its calls"),
+        ("work.n=3", "`work.n` is no input of flow or of its calls"),
+    ],
+)
+def test_run_refuses_an_assignment_that_would_reach_no_call(hpcsubmit, word, message):
+    file = wdl(SIZED, task(inputs="Int n = 1", name="spare"), flow("call work as a  call work as b"))
+    assert message in hpcsubmit("run", file, word, "--scheduler", "local", "--dry-run", expect=2).err
