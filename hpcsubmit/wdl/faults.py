@@ -163,14 +163,20 @@ def _subject(scope: Scope, section: Section) -> Value:
     return Value(data.length if isinstance(data, Items) else data)
 
 
-def _fault(scope: Scope, node: Statement | Placeholder | Expression, compute: Callable[[], Value]) -> Iterator[Fault]:
+def sampled(compute: Callable[[], Value]) -> Value:
+    """Evaluates a value as `guarded` does, but only the first items of a long array."""
+
     def bounded() -> Value:
         data = compute().data
         if isinstance(data, Items) and data.length > MOST_ITEMS:
             return Value(data.derived("first items", lambda: Items(MOST_ITEMS, data.at)))
         return Value(data)
 
-    data = guarded(bounded).data
+    return guarded(bounded)
+
+
+def _fault(scope: Scope, node: Statement | Placeholder | Expression, compute: Callable[[], Value]) -> Iterator[Fault]:
+    data = sampled(compute).data
     if isinstance(data, Unknown) and data.fault:
         help = f"give the {data.kind} {data.subject}" if data.kind == "input" else ""
         yield data.fault.message, data.fault.place or scope.source.place(node.start_pos, node.end_pos), help

@@ -168,3 +168,19 @@ def test_an_inputs_file_cannot_replace_what_a_call_sets(hpcsubmit):
     inputs = write("in.json", '{"flow.make.n": 9}')
     assert "because the call sets it" in hpcsubmit("render", file, "-i", inputs, expect=2).err
     hpcsubmit("render", file, "-i", inputs, "--call", "make")
+
+
+@pytest.mark.parametrize("inputs", [None, "in.json"])
+@pytest.mark.parametrize("body", ["output { Int z = -7 / 2 }", "Int half = -7 / 2  output { Int z = half }"])
+@pytest.mark.parametrize("where", ["task", "called task", "workflow", "sub-workflow"])
+def test_an_output_that_depends_on_the_engine(where, body, inputs):
+    write("in.json", "{}")
+    wdl(flow(body, name="inner"), file="lib.wdl")
+    parts = {
+        "task": [task(body=body)],
+        "called task": [task(body=body), flow("call work")],
+        "workflow": [flow(body)],
+        "sub-workflow": ['import "lib.wdl"', flow("scatter (i in [1, 2]) { call lib.inner }")],
+    }
+    (found,) = [each for each in lint_paths(wdl(*parts[where]), inputs=inputs) if each.rule == "engine-dependent"]
+    assert found.message == "this gives -4 under hpcsubmit and miniwdl, and -3 under Cromwell"

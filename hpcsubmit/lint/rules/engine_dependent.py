@@ -5,23 +5,76 @@ It fires only where the results really differ: a small Float such as 5e-8, which
 GB, which Cromwell takes for GiB, is a note. The manual's page on WDL has the table.
 """
 
+from functools import lru_cache, partial
+
 from hpcsubmit.lint.rules import Results, note, warning
 from hpcsubmit.lint.subject import Subject
 from hpcsubmit.wdl.analysis import Analysis
-from hpcsubmit.wdl.scopes import Frame
+from hpcsubmit.wdl.calls import Call
+from hpcsubmit.wdl.differences import OF_FUNCTION
+from hpcsubmit.wdl.expansion import Block
+from hpcsubmit.wdl.faults import sampled
+from hpcsubmit.wdl.loader import Module
+from hpcsubmit.wdl.scopes import Frame, Scope
+from hpcsubmit.wdl.syntax import Apply, Declaration, Expression, Text, children, names_in
 
 NEEDS = "WDL"
 
 
 def check(subject: Subject) -> Results:
     if subject.call:
+        _evaluate_outputs(subject.call.scope)
         yield from _noticed(subject.call.scope.frame)
 
 
 def check_analysis(analysis: Analysis) -> Results:
     for block in analysis.blocks:
         if block.scope:
+            if not analysis.only:
+                _evaluate_workflows(block)
             yield from _noticed(block.scope.frame)
+
+
+def _evaluate_workflows(block: Block) -> None:
+    if block.scope and block.scope.body is block.scope.frame.definition.body:
+        _evaluate_outputs(block.scope)
+    for part in block.parts.values():
+        if isinstance(part, Block):
+            _evaluate_workflows(part)
+        elif not isinstance(part, Call):
+            for group in part:
+                _evaluate_workflows(group.block)
+
+
+def _evaluate_outputs(scope: Scope) -> None:
+    """No request and no command needs the outputs, so the evaluator has not seen them yet."""
+    frame = scope.frame
+    if names := _doubtful_outputs(frame.module, frame.definition.name if frame.definition.command else ""):
+        outputs = scope.output_scope(scope.disk.pending(frame.path) if frame.definition.command else scope.disk)
+        for name in names:
+            sampled(partial(outputs.lookup, name))
+
+
+@lru_cache(maxsize=4096)
+def _doubtful_outputs(module: Module, task: str) -> list[str]:
+    """Names the outputs that may differ, and the declarations behind them that may. "" stands for the workflow."""
+    definition = module.document.tasks[task] if task else module.document.workflow
+    if not definition or module.document.since("1.2"):
+        return []
+    statements = {**definition.body.names, **definition.outputs.names}
+    reached, doubtful = list(definition.outputs.names), []
+    for name in reached:
+        if isinstance(each := statements.get(name), Declaration) and each.expression:
+            reached += [used for used in dict.fromkeys(names_in(each.expression)) if used not in reached]
+            doubtful += [name] if _may_differ(each.expression) else []
+    return doubtful
+
+
+def _may_differ(expression: Expression) -> bool:
+    if isinstance(expression, Text):
+        return not all(isinstance(part, str) for part in expression.parts)
+    is_doubtful = isinstance(expression, Apply) and expression.function in OF_FUNCTION
+    return is_doubtful or any(map(_may_differ, children(expression)))
 
 
 def _noticed(frame: Frame) -> Results:
