@@ -144,10 +144,25 @@ def _pool_for(scheme: str, host: str) -> urllib3.PoolManager:
 
 def _netrc_login(host: str) -> str:
     """The entry `default` is left out: it would go to any host that a redirect names."""
-    with suppress(OSError, ValueError, netrc.NetrcParseError):
-        if entry := netrc.netrc(os.environ.get("NETRC")).hosts.get(host):
-            return f"{entry[0]}:{entry[2]}"
-    return ""
+    entry = _read_netrc()[0].get(host)
+    return f"{entry[0]}:{entry[2]}" if entry else ""
+
+
+def _read_netrc() -> tuple[Mapping[str, tuple[str, str | None, str | None]], str]:
+    """Gives the logins by host, and why the file is ignored if it is. The library's messages may quote a password."""
+    named = os.environ.get("NETRC")
+    try:
+        return netrc.netrc(named).hosts, ""
+    except OSError as error:
+        if isinstance(error, FileNotFoundError) and not named:
+            return {}, ""
+        cause = f"it cannot be read: {error.strerror}"
+    except netrc.NetrcParseError as error:
+        unsafe = "it must be yours, and closed to others: run `chmod 600 ~/.netrc`"
+        cause = f"it has a mistake near line {error.lineno}" if error.lineno else unsafe
+    except ValueError:
+        cause = "it is not text"
+    return {}, f"{named or '~/.netrc'} is ignored, because {cause}"
 
 
 def _raise_for(response: BaseHTTPResponse) -> None:
@@ -157,7 +172,8 @@ def _raise_for(response: BaseHTTPResponse) -> None:
     if status in (404, 410):
         raise AbsentError(f"does not exist ({status})")
     if status in (401, 403):
-        raise DeniedError(f"may not be read ({status})", help="has its signature expired? A login goes into ~/.netrc")
+        help = _read_netrc()[1] or "has its signature expired? A login goes into ~/.netrc"
+        raise DeniedError(f"may not be read ({status})", help=help)
     if status in (408, 416, 429) or status >= 500:
         error, asked = PassingError(f"was answered with status {status}"), response.headers.get("Retry-After", "")
         error.pause = min(int(asked), _LONGEST_PAUSE) if asked.isdecimal() else 0

@@ -185,6 +185,17 @@ def test_a_login_does_not_follow_a_redirect(web, in_netrc):
 
 
 @pytest.mark.parametrize(
+    ("mode", "password", "cause"), [(0o644, "sesame", "chmod 600 ~/.netrc"), (0o600, "open sesame", "near line 1")]
+)
+def test_a_refusal_says_why_the_netrc_is_ignored(web, mode, password, cause):
+    (netrc := Path.home() / ".netrc").write_text(f"machine 127.0.0.1 login me password {password}")
+    netrc.chmod(mode)
+    with pytest.raises(FetchError) as refusal:
+        get(web.put("a", "data", needs=b64(b"me:sesame")))
+    assert cause in refusal.value.help and "sesame" not in refusal.value.help
+
+
+@pytest.mark.parametrize(
     ("query", "left"),
     [
         ("X-Goog-Algorithm=a&X-Goog-Signature=s", ""),
