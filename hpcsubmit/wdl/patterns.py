@@ -5,10 +5,15 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from hpcsubmit.model.reasons import needs
 from hpcsubmit.wdl.values import MAX_TEXT, TooLargeError, as_text
 
 REGEX_SECONDS = 1
 MAX_REPEATS = 100_000
+
+
+class _TooManyRepeatsError(TooLargeError):
+    reason = needs("value", f"a regular expression past the limit of {MAX_REPEATS:,} repetitions")
 
 
 def _with_regex(use: Callable[..., Any], posix: bool = True) -> Callable[..., Any]:
@@ -16,7 +21,7 @@ def _with_regex(use: Callable[..., Any], posix: bool = True) -> Callable[..., An
         import regex
 
         if _repeats(pattern) > MAX_REPEATS:
-            raise TooLargeError
+            raise _TooManyRepeatsError
         try:
             return use(regex.compile(pattern, regex.POSIX if posix else 0), as_text(text), *map(as_text, rest))
         except regex.error as error:

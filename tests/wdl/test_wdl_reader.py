@@ -121,14 +121,19 @@ def chain(kind, first, step, length):
         ('sep(" ", range(1000001))', ""),
         ("sep(x16, range(9999))", chain("String", '"ab"', "@ + @", 16)),
         ("prefix(x16, range(9999))", chain("String", '"ab"', "@ + @", 16)),
-        ('sub("a", "((a{1000}){1000}){1000}", "")', ""),
         ("size(x)", "Object x = object { again: x }"),
     ],
-    ids=["text", "array", "shared", "range", "sep", "prefix", "pattern", "size"],
+    ids=["text", "array", "shared", "range", "sep", "prefix", "size"],
 )
 def test_a_value_past_the_limit_is_unknown(monkeypatch, expression, body):
     monkeypatch.setattr(disk, "MAX_ITEMS", 1000)
     assert value(expression, body=body).unknown == "needs a value past the limit of 1,000,000 items or 64 MiB of text"
+
+
+@pytest.mark.parametrize("pattern", ["(a{1000}){1000}", "((a{1000}){1000}){1000}"])
+def test_a_pattern_past_the_limit_names_that_limit(pattern):
+    reason = value(f'sub("a", "{pattern}", "")').unknown
+    assert reason == "needs a regular expression past the limit of 100,000 repetitions"
 
 
 def test_long_chains_are_followed_and_circles_are_not():
