@@ -81,18 +81,24 @@ class Overview:
         self.notes += [f"{fault.place}: {fault.message}" for fault in chosen.engine.faults] if chosen.engine else []
         self.errors: dict[str, HpcsubmitError] = {}
         self.calls: dict[str, list[_Variant]] = {}
+        self._changed: dict[str, dict[str, None]] = {}  # the calls to which the site makes each change
         for job in selection.jobs(analysis):
             ours, prediction, request, _ = request_under(chosen.engine, job)
             queue = request.queue.value if prediction.submission else self._queue(ours)
             variant = _Variant(ours, request, queue, prediction if chosen.engine else None)
             self.calls.setdefault(job.name, []).append(variant)
+        self.notes += [f"{listing(calls, 3)}: {change}" for change, calls in self._changed.items()]
 
     def _queue(self, job: Job) -> str | None:
+        """Places a job, and keeps its error or what the site changes in its request."""
         try:
-            return job.placement.queue
+            placement = job.placement
         except HpcsubmitError as error:
             self.errors.setdefault(str(error), error)
             return None
+        for _, change in placement.changes:
+            self._changed.setdefault(change, {})[job.name] = None
+        return placement.queue
 
     def data(self, why: bool) -> list[dict[str, Any]]:
         return [_entry(name, variants, why) for name, variants in self.calls.items()]

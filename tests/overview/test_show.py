@@ -1,7 +1,7 @@
 """hpcsubmit show."""
 
 import pytest
-from wdl_texts import SITE, SIZED, flow, task, wdl
+from wdl_texts import SITE, SIZED, flow, task, wdl, write
 
 
 @pytest.fixture
@@ -75,3 +75,10 @@ def test_a_call_that_fits_nowhere_is_listed_with_the_rest_and_fails_the_command(
     result = hpcsubmit("show", file, "--site", SITE, "--format", "json", expect=1)
     assert [(call["cpu"], call["queue"]) for call in result.json["calls"]] == [(99, None), (1, "week")]
     assert "flow.wide: no queue fits" in result.err
+
+
+def test_a_note_says_where_the_site_gives_something_else(hpcsubmit):
+    site = write("site.toml", 'scheduler = "slurm"\n[[queue]]\nname = "q"\nnodes = [{cpus = 4, memory = "15500 MiB"}]')
+    result = hpcsubmit("show", wdl(task('memory: "16 GB"')), "--site", site)
+    assert "16 GiB" in result.out and "work: 16 GB fits only in" in result.err and "it gets 15259 MiB" in result.err
+    assert not hpcsubmit("show", wdl(task('memory: "15 GB"')), "--site", site).err
