@@ -55,6 +55,28 @@ def coerce(value: Value, kind: Type, locate: Locate) -> Value:
         return _with(value, failure(f"{_described(data)} is not of type {required(kind)}", value.default_input).data)
 
 
+def without_absent(value: Value, kind: Type, locate: Locate) -> Value:
+    """Makes null of each optional file that is not there. `coerce` does not look again for one that was located."""
+    data = value.data
+    if type(data) is FilePath:
+        return _with(value, None) if kind.optional and locate(data, kind) is None else value
+    if not isinstance(data, Items | Record) or not _has_optional_file(kind):
+        return value
+    if isinstance(data, Items):
+        return _with(value, Items(data.length, lambda at: without_absent(data.at(at), kind.parameters[0], locate)))
+
+    def member(key: Any) -> Value:
+        of = kind.members[key] if kind.members else kind.parameters[kind.name == "Map" or key == "right"]
+        return without_absent(data.at(key), of, locate)
+
+    return _with(value, Record(data.kind, data.keys, member))
+
+
+def _has_optional_file(kind: Type) -> bool:
+    parts = kind.members.values() if kind.members else kind.parameters
+    return kind.optional if kind.name in PATH_TYPES else any(map(_has_optional_file, parts))
+
+
 def as_it_is(path: str, _: Type) -> FilePath:
     """Locates a path that has been located before."""
     return FilePath(path)

@@ -70,6 +70,7 @@ class Disk:
     # From WDL 1.2 on, a relative path starts from `folder`, and an optional file that is not there is null.
     since_1_2: bool = False
     folder_sizes: dict[str, int] = field(default_factory=dict, kw_only=True)  # a folder is walked once
+    is_of_outputs: bool = field(default=False, kw_only=True)  # of a task or a workflow that has really run
 
     @classmethod
     def of(cls, module: Module, assumed_size: int | None) -> Self:
@@ -238,7 +239,6 @@ class RunningDisk(Disk):
     """The disk of a workflow or a task that really runs. It tells `note_read` of each path that it looks at."""
 
     note_read: Callable[[str], object] = str
-    is_of_outputs: bool = field(default=False, kw_only=True)
 
     def for_outputs(self) -> Self:
         return replace(self, is_of_outputs=True)
@@ -275,6 +275,7 @@ class FinishedOutputs(Disk):
     job_folder: Path = Path()  # which has its stdout and stderr
     own: frozenset[str] = frozenset()  # the names in `folder` that are not the task's
     moved: Callable[[str], str] = str  # from a path as the task saw it, to the file that this is now
+    is_of_outputs: bool = field(default=True, kw_only=True)
 
     def on_host(self, path: str) -> str:
         return self.moved(path)

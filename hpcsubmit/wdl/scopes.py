@@ -14,7 +14,7 @@ from typing import Any
 
 from hpcsubmit.model.reasons import needs
 from hpcsubmit.model.source import Origin, Place
-from hpcsubmit.wdl.coercion import as_it_is, coerce
+from hpcsubmit.wdl.coercion import as_it_is, coerce, without_absent
 from hpcsubmit.wdl.differences import Difference
 from hpcsubmit.wdl.disk import Disk
 from hpcsubmit.wdl.expressions import bind, evaluate, not_a_condition, placed
@@ -136,7 +136,10 @@ class Scope:
             locate = frame.caller[1].disk.locate
         else:
             locate = self.disk.locate
-        value = coerce(value, frame.module.types.resolve(declaration.type), locate)
+        kind = frame.module.types.resolve(declaration.type)
+        value = coerce(value, kind, locate)
+        if self.disk.is_of_outputs:
+            value = without_absent(value, kind, locate)
 
         # If what was passed does not fit, the fault is in the call.
         if type(value.data) is Unknown and value.data.fault and passed and frame.caller:

@@ -211,3 +211,17 @@ def test_an_optional_output_of_a_workflow_is_null_if_there_is_no_such_file(hpcsu
     flow = 'workflow w { call t  output { File? bai = t.a + ".bai"  File? csi = t.a + ".csi" } }'
     outputs = hpcsubmit("run", wdl(flow, task, version=version), "--scheduler", "local").json["outputs"]
     assert os.path.isfile(outputs["w.bai"]) and outputs["w.csi"] is None
+
+
+def test_an_optional_output_is_null_if_it_passes_on_a_file_that_is_not_there(hpcsubmit):
+    write("yes.txt", "yes")
+    declared = 'File? m = "no.txt"  File? y = "yes.txt"'
+    task = f'task t {{ {declared} command <<< >>> runtime {{ memory: "200 MiB" }} output {{ File? n = m }} }}'
+    flow = f"""struct S {{ File? f }} workflow w {{ {declared}  call t  output {{
+        File? n = m  Boolean has = defined(t.n)  Array[File?] both = [m, y]  S s = object {{ f: m }}
+        Map[String, File?] map = {{"a": m}}  Pair[Int, File?] pair = (1, m) }} }}"""
+    outputs = hpcsubmit("run", wdl(flow, task, version="1.0"), "--scheduler", "local").json["outputs"]
+    absent, present = outputs.pop("w.both")
+    assert (absent, Path(present).read_text()) == (None, "yes")
+    nested = {"w.s": {"f": None}, "w.map": {"a": None}, "w.pair": {"left": 1, "right": None}}
+    assert outputs == {"w.n": None, "w.has": False, **nested}
