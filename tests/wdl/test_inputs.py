@@ -55,6 +55,10 @@ def test_an_inputs_file_saved_on_windows_is_read(encoding):
         ("work.threads: 2\nwork.names: [a\nwork.rate: 1", ["in.json:3:10: is neither JSON nor YAML"]),
         ("work.threads: 2\nwork.threads: 3", ["in.json:2:1: `work.threads` is given twice"]),
         ("work.rate: 1\nwork.thread: 3", ["in.json:2:1: there is no input `work.thread`"]),
+        ('{"work.rate":1,\n// threads\n"work.threads":8}', ["in.json:2:1: `//` starts no comment", "with `#`"]),
+        ('{"work.rate":1,\n// see: this\n"work.threads":8}', ["in.json:2:1: `//` starts no comment"]),
+        ('# mine\n{"work.names": ["a", //b\n"c"]}', ["in.json:2:22: `//` starts no comment"]),
+        ('{"work.names": [1 /* b */]}', ["in.json:1:19: `/*` starts no comment"]),
         ("a: &a [*a]", ["too deep or too large"]),
         ("", ["in.json: is empty"]),
         ("[]", ["should hold an object"]),
@@ -100,6 +104,11 @@ def test_a_word_of_yaml_is_read_by_the_type_of_its_input():
     assert found.value == ("007", ("no", (False, (0.001, "1.10"))))
 
 
+def test_slashes_in_quotes_or_within_a_word_are_no_comment():
+    inputs = write("in.json", '{"// note": 1,  # a // b\n"work.x": ["// a", gs://b/*.c],}')
+    assert value("x", "Array[String] x", inputs=inputs).value == ["// a", "gs://b/*.c"]
+
+
 def test_each_set_of_a_batch_is_checked_and_none_is_dropped_in_silence(hpcsubmit):
     file, batch = wdl(SIZED), write("in.json", '[{"work.n": 2},\n{"work.n": -1}]')
     assert "invalid-resource" in hpcsubmit("lint", file, "-i", batch, expect=1).out
@@ -115,3 +124,29 @@ def test_every_command_refuses_a_misspelt_runtime_key(hpcsubmit):
 def test_a_workflow_may_have_a_call_of_its_own_name():
     file = wdl(SIZED, flow("call work { input: n = n + 1 }", "Int n", name="work"))
     assert cores(file, inputs=write("in.json", '{"work.n": 2}')) == [("work", 3, 1)]
+
+
+@pytest.mark.parametrize(
+    ("calls", "word", "expected"),
+    [
+        ("call work", "runtime.cpu=3", [3, 1]),
+        ("call work as a  call work as b", "work.runtime.cpu=3", [3, 3, 1]),
+        ("call work  call work as b", "work.runtime.cpu=3", [3, 1, 1]),
+        ("call work", "spare.runtime.cpu=3", [1, 3]),
+    ],
+)
+def test_a_runtime_key_reaches_the_calls_that_it_is_for(calls, word, expected):
+    assert [cpu for _, cpu, _ in cores(wdl(SIZED, task(name="spare"), flow(calls)), word)] == expected
+
+
+@pytest.mark.parametrize(
+    ("word", "message"),
+    [
+        ("runtime.cpu=3", "name one, as in `flow.a.runtime.cpu`"),
+        ("n=3", "`n` is no input of flow or of its calls"),
+        ("work.n=3", "`work.n` is no input of flow or of its calls"),
+    ],
+)
+def test_run_refuses_an_assignment_that_would_reach_no_call(hpcsubmit, word, message):
+    file = wdl(SIZED, task(inputs="Int n = 1", name="spare"), flow("call work as a  call work as b"))
+    assert message in hpcsubmit("run", file, word, "--scheduler", "local", "--dry-run", expect=2).err
