@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -42,6 +42,15 @@ def pair_up(path: str, beside: Iterable[str], given: Any = None) -> Iterator[tup
         yield from (pair for pair in inputs if _is_same(pair[0], own[0][0]))
     elif len(inputs) == 1:
         yield from inputs
+
+
+def families(paths: Collection[str]) -> Iterable[list[str]]:
+    """Groups paths so that each file is followed by those that programs would take for its indexes."""
+    groups = {path: [path] for path in paths}
+    for path in filter(is_index, paths):
+        if file := next((file for file, _ in _possible_files(path) if file in groups), None):
+            groups[file] += groups.pop(path)
+    return groups.values()
 
 
 def _possible_files(path: str) -> Iterator[tuple[str, Index]]:

@@ -8,7 +8,7 @@ import shutil
 import stat
 import threading
 import time
-from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -19,7 +19,7 @@ from hpcsubmit.dispatch.cromwell_metadata import METADATA_FILE
 from hpcsubmit.jobs.stamps import look_at
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.model.json_data import json_parts
-from hpcsubmit.results.indexes import is_index
+from hpcsubmit.results.indexes import families, is_index
 from hpcsubmit.results.parcels import Parcel
 from hpcsubmit.system.cache import digest
 from hpcsubmit.system.files import is_under, shown
@@ -140,15 +140,13 @@ class RowFolder:
         here = self._outputs_here().intersection([*outputs.values(), of_metadata])
         self._staying = {name for name, entry in self._listed.items() if entry.output in here}
         files = self._files_of((pair for pair in outputs.items() if pair[1] not in here), homes)
-        self._wanted = {self._name_for(name, file): file for name, file in files.items()}
+        names = {self._listed[name].output: name for name in self._staying}
+        self._wanted = self._placed(files, _names_of(outputs, names)) if self._listed and files else files
         self._clear_the_rest(parcels, of_metadata)
         self._check_room(parcels)
         if of_metadata not in here:
             self._make_room_for_metadata(_File(metadata, of_metadata, is_made=True))
-        names = {self._listed[name].output: name for name in self._staying}
-        names |= {file.output: name for name, file in self._wanted.items()}
-        found = ((parcel, names[output]) for parcel, output in outputs.items())
-        return {parcel: parcel.name if name.startswith(f"{parcel.name}/") else name for parcel, name in found}
+        return _names_of(outputs, names | {file.output: name for name, file in self._wanted.items()})
 
     def fill(self) -> None:
         """Puts the files where `make_room` has said. A file is never here without being listed."""
@@ -214,13 +212,26 @@ class RowFolder:
                     files[name] = _File(real, output, is_made=is_under(real, real_homes))
         return files
 
-    def _name_for(self, name: str, file: _File) -> str:
-        """Makes room for a file. If what is in its place must stay, it goes beside that."""
-        while (entry := self._listed.get(name)) and entry.output != file.output:
-            if _is_same(file.source, self._root + name) or self._move_aside(name):
-                break
-            name = _newer(name)
-        return name
+    def _placed(self, files: Mapping[str, _File], staying: Mapping[Parcel, str]) -> dict[str, _File]:
+        """Makes room for files. If what is in the place of one must stay, it goes beside that.
+
+        A file and its indexes get the same start of their names, which is that of any of them that is here already.
+        """
+        levels = {parcel.name: (len(name) - len(parcel.name)) // len(_NEWER) for parcel, name in staying.items()}
+        placed = {}
+        for family in families({**levels, **files}):
+            level = next((levels[name] for name in family if name in levels), 0)
+            places = {_newer(name, level): files[name] for name in family if name in files}
+            while not all(self._frees(name, file) for name, file in places.items()):
+                places = {_newer(name): file for name, file in places.items()}
+            placed |= places
+        return placed
+
+    def _frees(self, name: str, file: _File) -> bool:
+        """Moves an earlier result out of a file's way. Returns False if that must stay."""
+        if not (entry := self._listed.get(name)) or entry.output == file.output:
+            return True
+        return _is_same(file.source, self._root + name) or self._move_aside(name)
 
     def _clear_the_rest(self, parcels: Sequence[Parcel], of_metadata: str) -> None:
         """Other workflows' results stay, as with no sheet do those of other inputs, unless they are in the way."""
@@ -369,6 +380,12 @@ def _is_same(source: str, target: str) -> bool:
     return False
 
 
-def _newer(name: str) -> str:
-    folder, last = os.path.split(name)
-    return os.path.join(folder, _NEWER + last)
+def _names_of(outputs: Mapping[Parcel, str], names: Mapping[str, str]) -> dict[Parcel, str]:
+    """Gives the place of each parcel that has one. `names` has one file of each, by the parcel's digest."""
+    found = ((parcel, names[output]) for parcel, output in outputs.items() if output in names)
+    return {parcel: parcel.name if name.startswith(f"{parcel.name}/") else name for parcel, name in found}
+
+
+def _newer(name: str, times: int = 1) -> str:
+    folder, slash, last = name.rpartition("/")
+    return folder + slash + _NEWER * times + last

@@ -70,6 +70,36 @@ def test_an_index_goes_to_the_file_that_it_was_made_from_and_to_no_namesake(run)
     }
 
 
+def indexed(index="a.bam.bai"):
+    return wdl(task(f"echo ~{{n}} | tee a.bam >{index}", outputs=f'File bam = "a.bam" File bai = "{index}"'))
+
+
+def beside_the_bam():
+    return {name[4:]: text for name, text in delivered().items() if name.startswith("bam/")}
+
+
+@pytest.mark.parametrize("index", ["a.bam.bai", "a.bai"])
+@pytest.mark.parametrize("edits_index", [False, True])
+def test_a_file_and_its_index_give_way_to_an_edited_result_together(run, index, edits_index):
+    run(indexed(index), "n=1")
+    edited = index if edits_index else "a.bam"
+    write(f"out/bam/{edited}", "mine")
+    for n in "23":
+        assert run(indexed(index), f"n={n}").json["outputs"]["t.bam"].endswith("/bam/new.a.bam")
+        assert beside_the_bam() == {edited: "mine", "new.a.bam": n, f"new.{index}": n}
+
+
+@pytest.mark.parametrize("lost", ["new.a.bam", "new.a.bam.bai"])
+def test_a_lost_file_or_index_comes_back_beside_the_other(run, lost):
+    run(indexed(), "n=1")
+    write("out/bam/a.bam", "mine")
+    run(indexed(), "n=2")
+    for name in ("a.bam", lost):
+        Path("out/bam", name).unlink()
+    run(indexed(), "n=2")
+    assert beside_the_bam() == {"new.a.bam": "2", "new.a.bam.bai": "2"}
+
+
 def per_read(meta=""):
     made = 'File summary = "summary.txt" File bam = "x.bam" File bai = "x.bai" File junk = "junk"'
     command = f"{noting('~{sample}')}; echo ~{{sample}} ~{{read}} | tee summary.txt x.bam x.bai >junk"
