@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from hpcsubmit import __version__, schedulers
 from hpcsubmit.dispatch.run_info import FORMAT, JOURNAL, RunInfo
-from hpcsubmit.dispatch.states import Cause, Ending, State
+from hpcsubmit.dispatch.states import SUPERSEDED, Cause, Ending, State
 from hpcsubmit.history.work import Version
 from hpcsubmit.jobs import task_folder
 from hpcsubmit.model.errors import InputError
@@ -121,6 +121,7 @@ class Run:
     final_files: set[str] = field(default_factory=set)  # its outputs, by the paths that their calls gave them
     rows_once_cached: set[str] = field(default_factory=set)  # that have reused a result, in any start
     freed: list[tuple[str, float, int]] = field(default_factory=list)  # by `clean`: the task, the moment and the bytes
+    _superseded: dict[Attempt, Ending | None] = field(default_factory=dict)  # with the endings that their jobs had
     _read_to: int = 0
 
     @classmethod
@@ -217,6 +218,8 @@ class Run:
                     self.open.pop(self.attempts[task].pop(), None)
                     if not self.attempts[task]:
                         del self.attempts[task]
+                    elif (last := self.attempts[task][-1]) in self._superseded:
+                        last.ending = SUPERSEDED
             case "ended":
                 since = event["time"] if event.get("provisional") else None
                 for task, (cause, *rest) in event["tasks"].items():
@@ -248,6 +251,7 @@ class Run:
             earlier = self.attempts.setdefault(task, [])
             if earlier:
                 self.provisional.pop(earlier[-1], None)
+                earlier[-1].ending = self._superseded.get(earlier[-1], earlier[-1].ending)
             index = position // batch.chunk + 1 if batch.size > 1 else None
             attempt = Attempt(task, batch, index, len(earlier) + 1, sample or "", input_bytes=size)
             attempt.subfolder = subfolder or ""
@@ -255,6 +259,8 @@ class Run:
             self.open[attempt] = None
 
     def end(self, attempt: Attempt, ending: Ending, provisional_since: float | None = None) -> None:
+        if ending == SUPERSEDED:
+            self._superseded.setdefault(attempt, attempt.ending)
         attempt.ending = ending
         self.open.pop(attempt, None)
         if provisional_since:

@@ -59,3 +59,7 @@ class Ending(NamedTuple):
     def __str__(self) -> str:
         words = f"exit {self.exit_code}" if self.cause == Cause.EXIT else _WORDS.get(self.cause, self.cause)
         return f"{words}: {self.detail}" if self.detail else words
+
+
+# A success has this ending from when it is found outdated until its task is sent again. Journals hold its words.
+SUPERSEDED = Ending(Cause.CANCELLED, None, "it is to be computed again")

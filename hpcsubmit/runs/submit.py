@@ -12,7 +12,7 @@ from hpcsubmit.dispatch.batches import Task, batches_of
 from hpcsubmit.dispatch.dispatcher import Dispatcher
 from hpcsubmit.dispatch.journal import Attempt, Run
 from hpcsubmit.dispatch.packing import Packing
-from hpcsubmit.dispatch.states import Cause, Ending, State
+from hpcsubmit.dispatch.states import SUPERSEDED, Cause, State
 from hpcsubmit.dispatch.tally import state_of, tally, tally_text
 from hpcsubmit.failures import signature_in
 from hpcsubmit.flow.attempts import Attempts, Workbench
@@ -167,7 +167,7 @@ class Submit:
         """A row that is sent again does not count as done from here on, since its record is now that of the new job."""
         run, sent = self.run, {task.key: task for task in self._tasks}
         done = (key for key in sent if key in run.attempts and state_of(run.attempts[key][-1]) == State.DONE)
-        if superseded := dict.fromkeys(done, Ending(Cause.CANCELLED, None, "it is to be computed again")):
+        if superseded := dict.fromkeys(done, SUPERSEDED):
             run.record("ended", tasks=superseded)
         for record in (record for record in self._records if record["task"] in sent):
             record["work"]["facts"] = self._bench.facts(sent[record["task"]].request)  # its image is pulled by now

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from hpcsubmit.dispatch.journal import Run
-from hpcsubmit.dispatch.states import Ending
+from hpcsubmit.dispatch.states import SUPERSEDED, Ending
 from hpcsubmit.jobs import task_folder
 from hpcsubmit.model.request import Placement
 from hpcsubmit.monitor.usage import Sample, Summary, iso_time, log_line, start_line
@@ -177,6 +177,17 @@ def test_a_killed_task_is_marked_and_its_retry_replaces_it(report, hpcsubmit):
         False,
         0,
     )
+
+
+def test_an_outdated_success_is_done_only_while_another_try_follows_it(report):
+    run = Recording()
+    run.add("flow.cut")
+    run.run.record("ended", tasks=dict.fromkeys(run.run.attempts, SUPERSEDED))
+    assert [task["state"] for task in report()["tasks"]] == ["cancelled"]
+    run.add("flow.cut", start=200)
+    assert [task["state"] for task in report()["tasks"]] == ["done", "done"]
+    run.run.record("unsent", name="job-1")
+    assert [task["state"] for task in report()["tasks"]] == ["cancelled"]
 
 
 def test_many_shards_stay_short_and_show_what_matters(hpcsubmit, monkeypatch):

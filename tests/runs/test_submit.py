@@ -333,6 +333,8 @@ def test_resume_never_passes_an_old_result_off_as_a_new_one(hpcsubmit):
     counting("echo mended >&2")
     assert "1 earlier result not used, since the task" in hpcsubmit(*words).err
     assert "0 tasks of 1 left" in hpcsubmit(*words).err and ran() == [1, 1, 1]
+    tries = hpcsubmit("report", "rows", "--format", "json").json["tasks"]
+    assert [(each["state"], each["lower_bound"]) for each in tries] == [("done", False)] * 2
 
 
 def test_missing_inputs_and_a_missing_scheduler_are_refused(hpcsubmit, monkeypatch):
