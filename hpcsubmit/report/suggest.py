@@ -138,6 +138,7 @@ class _MeasuredNeed(NamedTuple):
     asked: int | None  # at first
     killed_at: float | None
     complete: bool  # every shard has finished, so that `used` is more than a lower bound
+    used_at_last: float | None  # the most of any shard's last attempt
 
     def calls_for(self, amount: int) -> bool:
         asked = self.asked or math.inf
@@ -148,8 +149,8 @@ class _MeasuredNeed(NamedTuple):
 
     def reason(self, text: Callable[[float], str]) -> str:
         if self.killed_at:
-            after = f"then used {text(self.used)}" if self.complete else "so its need is not known"
-            return f"killed at {text(self.killed_at)}, {after}"
+            after = "then succeeded" if self.used_at_last is None else f"then used {text(self.used_at_last)}"
+            return f"killed at {text(self.killed_at)}, {after if self.complete else 'so its need is not known'}"
         share = f"{text(self.used)} of {text(self.asked)}" if self.asked else text(self.used)
         return f"used {share}" if self.complete else f"used at least {share}"
 
@@ -180,4 +181,5 @@ def _need(
         max(first_requests, default=None),
         max(killed_at, default=None),
         is_complete,
+        max((amount for task, amount, _ in used if task in last and amount is not None), default=None),
     )

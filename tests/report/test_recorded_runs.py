@@ -179,6 +179,22 @@ def test_a_killed_task_is_marked_and_its_retry_replaces_it(report, hpcsubmit):
     )
 
 
+@pytest.mark.parametrize(
+    ("killed", "retry", "reason"),
+    [
+        ({"cause": "memory", "memory": (432,), "memory_mib": 300}, {"memory": (408,)}, "300 MiB, then used 408 MiB"),
+        ({"cause": "time", "seconds": 660, "time_minutes": 10}, {"seconds": 480}, "10m, then used 8m"),
+    ],
+)
+def test_what_was_used_after_a_kill_is_the_retrys_figure(hpcsubmit, killed, retry, reason):
+    run = Recording()
+    run.add("flow.cut", **killed)
+    folder = run.add("flow.cut", start=1000, **retry)
+    assert f"killed at {reason}" in hpcsubmit("report", "run", "--suggest").out
+    (folder / task_folder.USAGE).unlink()
+    assert ("300 MiB, then succeeded" in hpcsubmit("report", "run", "--suggest").out) == (killed["cause"] == "memory")
+
+
 def test_an_outdated_success_is_done_only_while_another_try_follows_it(report):
     run = Recording()
     run.add("flow.cut")
