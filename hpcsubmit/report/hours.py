@@ -13,9 +13,9 @@ _HOUR = 3600
 
 
 class Hours(NamedTuple):
-    """The hours of one resource. `used` is None if no task was measured."""
+    """The hours of one resource. `reserved` is None if no request is known, and `used` if no task was measured."""
 
-    reserved: float
+    reserved: float | None
     used: float | None
     used_bound: Bound
 
@@ -26,20 +26,21 @@ def hours_of(tasks: Sequence[Measurement]) -> dict[str, Hours]:
     jobs = [(batch.job, _held_seconds(together)) for (batch, _), together in by_job(ran).items()]
     gpu_seconds = [_gpu_seconds(task) for task in ran if task.asked.gpus]
     only_peaks = any(task.peak_memory_mib and not task.memory for task in ran)
+    gib_seconds = [job.memory_mib / 1024 * held for job, held in jobs if job.memory_mib]
     return {
         "core_hours": _hours(sum((job.cpu or 1) * held for job, held in jobs), [task.cpu_seconds for task in ran]),
         "gpu_hours": _hours(sum(job.gpus * held for job, held in jobs), gpu_seconds),
         "memory_gib_hours": _hours(
-            sum((job.memory_mib or 0) / 1024 * held for job, held in jobs), list(map(_gib_seconds, ran)), only_peaks
+            sum(gib_seconds) if gib_seconds or not jobs else None, list(map(_gib_seconds, ran)), only_peaks
         ),
     }
 
 
-def _hours(reserved: float, used: Sequence[float | None], may_be_high: bool = False) -> Hours:
+def _hours(reserved: float | None, used: Sequence[float | None], may_be_high: bool = False) -> Hours:
     """Converts seconds to hours. `used` has an entry for each task."""
     known = [seconds for seconds in used if seconds is not None]
     total = sum(known) / _HOUR if known or not used else None
-    return Hours(reserved / _HOUR, total, bound(len(known) < len(used), may_be_high))
+    return Hours(None if reserved is None else reserved / _HOUR, total, bound(len(known) < len(used), may_be_high))
 
 
 def _held_seconds(tasks: Sequence[Measurement]) -> float:

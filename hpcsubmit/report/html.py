@@ -38,7 +38,7 @@ def page(summary: RunSummary, results: Sequence[Mapping[str, Any]] = ()) -> Page
     figures = {
         "Elapsed": format_seconds(summary.elapsed),
         "Most memory in use": text.peak_text(summary),
-        "Most memory asked for": format_mib(peak(summary.asked)),
+        "Most memory asked for": text.asked_text(summary),
         "Cores busy": "not measured" if efficiency is None else f"{efficiency:.0%}",
     }
     suggested = as_toml(suggestions(summary))
@@ -66,7 +66,8 @@ def _timeline(summary: RunSummary) -> Iterator[Chart]:
             )
     if lanes:
         yield charts.waterfall("Jobs", lanes, summary.elapsed, _LEGEND)
-        series = [Series("asked", summary.asked), Series("used", summary.used if peak(summary.used) else [])]
+        curves = {"asked": summary.asked, "used": summary.used}
+        series = [Series(name, curve if peak(curve) else []) for name, curve in curves.items()]
         legend = {"used": "in use", "asked": "asked for"}
         yield charts.memory_over_time("Memory", series, summary.elapsed, legend, charts.margin_for(lanes))
 

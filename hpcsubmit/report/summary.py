@@ -118,6 +118,11 @@ class RunSummary:
         jobs = ((batch.job, [self.spans[task] for task in tasks]) for (batch, _), tasks in by_job(self.spans).items())
         return total(block(min(spans)[0], max(end for _, end in spans), job.memory_mib or 0) for job, spans in jobs)
 
+    @property
+    def peak_asked_mib(self) -> float | None:
+        """Returns None if jobs ran, and none of them is known to have asked for memory."""
+        return peak(self.asked) if not self.spans or any(task.batch.job.memory_mib for task in self.spans) else None
+
     @cached_property
     def disk(self) -> DiskUse:
         return DiskUse(self.run)

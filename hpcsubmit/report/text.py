@@ -10,7 +10,7 @@ from hpcsubmit.dispatch.tally import tally_text
 from hpcsubmit.model.units import MIB, format_mib, format_minutes, format_seconds
 from hpcsubmit.model.words import count, listing
 from hpcsubmit.monitor.usage import iso_time
-from hpcsubmit.report.curves import peak, qualified
+from hpcsubmit.report.curves import bound, qualified
 from hpcsubmit.report.hours import hours_of
 from hpcsubmit.report.measurements import Measurement, latest
 from hpcsubmit.report.page import Part, TextTable, as_text
@@ -32,8 +32,8 @@ def text(summary: RunSummary) -> str:
     parts += [hours(summary)] if summary.spans else []
     lines = [*marks_in(parts), *notes(summary)]
     if summary.peak_memory_mib is not None:
-        asked = format_mib(peak(summary.asked))
-        lines.insert(0, f"Memory at its highest: {peak_text(summary)} in use, {asked} asked for.")
+        asked = f", {asked_text(summary)} asked for" if summary.peak_asked_mib else ""
+        lines.insert(0, f"Memory at its highest: {peak_text(summary)} in use{asked}.")
     if (disk := summary.disk).peak_bytes >= MIB:
         lines.append(
             f"Disk at its highest: {format_mib(disk.peak_bytes / MIB)}, and now {format_mib(disk.bytes_now / MIB)}."
@@ -51,6 +51,11 @@ def text(summary: RunSummary) -> str:
 def peak_text(summary: RunSummary) -> str:
     mib = summary.peak_memory_mib
     return "not measured" if mib is None else qualified(format_mib(mib), summary.peak_bound)
+
+
+def asked_text(summary: RunSummary) -> str:
+    mib, is_partial = summary.peak_asked_mib, not all(task.batch.job.memory_mib for task in summary.spans)
+    return "not known" if mib is None else qualified(format_mib(mib), bound(is_partial, False))
 
 
 def marks_in(parts: Sequence[Part]) -> list[str]:
@@ -112,7 +117,7 @@ def hours(summary: RunSummary) -> TextTable:
             share = f"{used / reserved:.0%}" if reserved and used is not None else ""
             used_text = "not measured" if used is None else hours_text(used)
             used_text = qualified(used_text, how) if used and used >= _LEAST_HOURS else used_text
-            rows.append([_HOURS[name], hours_text(reserved), used_text, share])
+            rows.append([_HOURS[name], "not known" if reserved is None else hours_text(reserved), used_text, share])
     return TextTable(["all tries", "reserved", "used", "share"], rows)
 
 
@@ -186,7 +191,7 @@ def data(summary: RunSummary) -> dict[str, Any]:
         "elapsed_seconds": summary.elapsed,
         "peak_memory_mib": summary.peak_memory_mib,
         "peak_bound": summary.peak_bound,
-        "peak_asked_memory_mib": peak(summary.asked),
+        "peak_asked_memory_mib": summary.peak_asked_mib,
         "peak_disk_bytes": summary.disk.peak_bytes,
         "disk_bytes": summary.disk.bytes_now,
         "pipeline": summary.run.info.pipeline or None,

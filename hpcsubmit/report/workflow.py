@@ -82,7 +82,7 @@ def samples(summary: RunSummary, results: Sequence[Mapping[str, Any]]) -> TextTa
                 result["state"],
                 tally_text(Counter(task.state for task in latest(tasks))),
                 format_seconds(max(end for _, end in spans) - min(spans)[0]) if spans else "",
-                hours_text(hours_of(tasks)["core_hours"].reserved) if spans else "",
+                hours_text(hours_of(tasks)["core_hours"].reserved or 0) if spans else "",
                 format_mib(most) if most else "",
                 result["error"] if result["state"] == State.FAILED else "",
             ]

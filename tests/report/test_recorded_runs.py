@@ -195,6 +195,17 @@ def test_what_was_used_after_a_kill_is_the_retrys_figure(hpcsubmit, killed, retr
     assert ("300 MiB, then succeeded" in hpcsubmit("report", "run", "--suggest").out) == (killed["cause"] == "memory")
 
 
+def test_a_request_that_is_not_known_is_not_zero(report, hpcsubmit):
+    run = Recording()
+    run.add("flow.cut", cpu=None, memory_mib=None, time_minutes=None)
+    assert (report()["peak_asked_memory_mib"], report()["memory_gib_hours"]["reserved"]) == (None, None)
+    out = hpcsubmit("report", "run", "--html", "run.html").out
+    assert "Memory at its highest: 1000 MiB in use." in out and re.search("memory GiB-hours +not known", out)
+    assert re.search(r"Most memory asked for(<[^>]*>)+not known|not known(<[^>]*>)+Most", Path("run.html").read_text())
+    run.add("flow.join")
+    assert "in use, at least 8 GiB asked for." in hpcsubmit("report", "run").out
+
+
 def test_an_outdated_success_is_done_only_while_another_try_follows_it(report):
     run = Recording()
     run.add("flow.cut")
