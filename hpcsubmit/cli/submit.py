@@ -86,10 +86,13 @@ def _submit(submit: Submit, wait: bool, dry_run: bool) -> None:
         print(shown(run.folder))
         return
     results = gather(run, submit.task)
-    if all(row["state"] == State.DONE for row in results):
-        notify(run, State.DONE, rows=results)
+    state = State.DONE
+    if any(row["state"] != State.DONE for row in results):
+        state = State.CANCELLED if run.cancelled else State.FAILED
+    if submit.sheet:
+        notify(run, state, rows=results)
     else:
-        notify(run, State.CANCELLED if run.cancelled else State.FAILED, rows=results)
+        notify(run, state, results[0]["error"] if results[0]["state"] == State.FAILED else "")
     if submit.sheet or results[0]["outputs"] is not None:
         print(json.dumps(results if submit.sheet else results[0]["outputs"], indent=2))
     try:

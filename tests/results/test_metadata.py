@@ -258,6 +258,13 @@ def test_the_sites_command_counts_if_the_project_has_none_and_its_failure_change
     assert [each["state"] for each in lines("told")] == ["done", "done"]
 
 
+@pytest.mark.parametrize(("each", "rows", "cause"), [(False, None, "exit 3"), (True, {"failed": 1}, "1: exit 3")])
+def test_a_submit_tells_of_rows_only_with_a_sheet(hpcsubmit, each, rows, cause):
+    words = ("--each", write("rows.csv", "n\n1\n")) * each
+    hpcsubmit("submit", wdl(task("exit 3")), *words, *LOCAL, "--wait", expect=1)
+    assert [(told["state"], told["rows"], told["cause"]) for told in lines("told")] == [("failed", rows, cause)]
+
+
 def test_a_leader_that_cannot_begin_tells(hpcsubmit, monkeypatch):
     hpcsubmit("run", file := wdl(task("true")), *LOCAL)
     file.unlink()
