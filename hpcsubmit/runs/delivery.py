@@ -218,7 +218,7 @@ class RowFolder:
         A file and its indexes get the same start of their names, which is that of any of them that is here already.
         """
         levels = {parcel.name: (len(name) - len(parcel.name)) // len(_NEWER) for parcel, name in staying.items()}
-        placed = {}
+        placed: dict[str, _File] = {}
         for family in families({**levels, **files}):
             level = next((levels[name] for name in family if name in levels), 0)
             places = {_newer(name, level): files[name] for name in family if name in files}
