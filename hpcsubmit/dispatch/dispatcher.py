@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import time
-from collections.abc import Callable, Collection, Container, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Container, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from hpcsubmit.dispatch import sender
 from hpcsubmit.dispatch.absent_jobs import GRACE
 from hpcsubmit.dispatch.bad_nodes import BadNodes
 from hpcsubmit.dispatch.batches import Task, batches_of
-from hpcsubmit.dispatch.journal import Attempt, Run
+from hpcsubmit.dispatch.journal import LOCK_FILE, Attempt, Run
 from hpcsubmit.dispatch.lost_submissions import UNKNOWN_ID, settle_submission, unconfirmed
 from hpcsubmit.dispatch.pacing import Pacing
 from hpcsubmit.dispatch.packing import Packing
@@ -119,7 +120,8 @@ class Dispatcher:
         """Waits for the scheduler's word on the successes so far. Returns what `step` would."""
         pause, deadline = 0.25, time.monotonic() + self.setup.site.file_wait + GRACE
         while self.run.provisional and not self.busy and time.monotonic() < deadline:
-            self._record(self.tracker.audit(), final=True)
+            with self._in_turn():
+                self._record(self.tracker.audit(), final=True)
             time.sleep(pause if self.run.provisional else 0)
             pause = min(15, pause * 2)
         finished, self._finished = self._finished, []
@@ -130,8 +132,9 @@ class Dispatcher:
         deadline = time.monotonic() + LEAVING_SECONDS
         while True:
             try:
-                self._find_lost_submissions()
-                self._record(self.tracker.survey())
+                with self._in_turn():
+                    self._find_lost_submissions()
+                    self._record(self.tracker.survey())
             except SchedulerError as error:
                 self._note_silence(error)
             else:
@@ -140,6 +143,20 @@ class Dispatcher:
                 break
             time.sleep(max(1.0, self.setup.site.poll_interval))
         self.run.record("resumed")
+
+    @contextmanager
+    def _in_turn(self) -> Iterator[None]:
+        """Holds a question outside the budget to the site's `poll_interval`. The lock file shows life meanwhile."""
+        while not self.client.scheduler.is_local and (seconds := self._pacing.seconds_to_wait):
+            time.sleep(min(seconds, LONGEST_PAUSE))
+            with suppress(OSError):
+                os.utime(self.run.folder / LOCK_FILE)
+        questions = self.client.questions
+        try:
+            yield
+        finally:
+            if self.client.questions > questions:
+                self._pacing.note_question()
 
     def _is_due(self, poll: bool) -> bool:
         tracker = self.tracker

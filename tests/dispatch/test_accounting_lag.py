@@ -3,11 +3,13 @@
 import os
 import re
 import subprocess
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 from drive import bare_site, lines, sheet, task, until, wdl, wrap, write
 
+from hpcsubmit.dispatch.pacing import Pacing
 from hpcsubmit.schedulers.client import Client
 from hpcsubmit.sites.catalog import plain_site
 
@@ -34,6 +36,21 @@ def test_only_a_good_end_under_its_own_id_ends_the_wait(hpcsubmit, slurm, monkey
     words = "--each", sheet(2), "--chunk", "1", "--retries", "0", "--wait", "--dir", "run"
     hpcsubmit("submit", wdl(task("true")), *words, expect=None)
     assert [row["state"] for row in lines("run/results.jsonl")] == [state, "done"]
+
+
+@pytest.mark.parametrize("command", [("submit", "--wait"), ("run",)])
+def test_the_last_word_on_a_success_keeps_to_a_raised_poll_interval(hpcsubmit, slurm, monkeypatch, command):
+    write("site.toml", 'scheduler = "slurm"\npoll_interval = 3')
+    write("hpcsubmit.toml", 'site = "site.toml"\nmonitor = false')
+    wrap(monkeypatch, "sacct", f"date +%s.%N >>{Path.cwd()}/moments; [[ $call == 1 ]] && exit")
+    hpcsubmit(*command, wdl(task("true")), "--dir", "run")
+    assert min(later - earlier for earlier, later in pairwise(lines("moments"))) > 2.9
+
+
+def test_the_default_poll_interval_delays_no_end():
+    pacing = Pacing(plain_site("slurm").site)
+    pacing.note_question()
+    assert pacing.seconds_to_wait == 0
 
 
 def test_without_accounting_the_controller_says_how_jobs_ended(slurm, monkeypatch):
