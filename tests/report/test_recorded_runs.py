@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from hpcsubmit.dispatch.journal import Run
-from hpcsubmit.dispatch.states import Ending
+from hpcsubmit.dispatch.states import SUPERSEDED, Ending
 from hpcsubmit.jobs import task_folder
 from hpcsubmit.model.request import Placement
 from hpcsubmit.monitor.usage import Sample, Summary, iso_time, log_line, start_line
@@ -177,6 +177,44 @@ def test_a_killed_task_is_marked_and_its_retry_replaces_it(report, hpcsubmit):
         False,
         0,
     )
+
+
+@pytest.mark.parametrize(
+    ("killed", "retry", "reason"),
+    [
+        ({"cause": "memory", "memory": (432,), "memory_mib": 300}, {"memory": (408,)}, "300 MiB, then used 408 MiB"),
+        ({"cause": "time", "seconds": 660, "time_minutes": 10}, {"seconds": 480}, "10m, then used 8m"),
+    ],
+)
+def test_what_was_used_after_a_kill_is_the_retrys_figure(hpcsubmit, killed, retry, reason):
+    run = Recording()
+    run.add("flow.cut", **killed)
+    folder = run.add("flow.cut", start=1000, **retry)
+    assert f"killed at {reason}" in hpcsubmit("report", "run", "--suggest").out
+    (folder / task_folder.USAGE).unlink()
+    assert ("300 MiB, then succeeded" in hpcsubmit("report", "run", "--suggest").out) == (killed["cause"] == "memory")
+
+
+def test_a_request_that_is_not_known_is_not_zero(report, hpcsubmit):
+    run = Recording()
+    run.add("flow.cut", cpu=None, memory_mib=None, time_minutes=None)
+    assert (report()["peak_asked_memory_mib"], report()["memory_gib_hours"]["reserved"]) == (None, None)
+    out = hpcsubmit("report", "run", "--html", "run.html").out
+    assert "Memory at its highest: 1000 MiB in use." in out and re.search("memory GiB-hours +not known", out)
+    assert re.search(r"Most memory asked for(<[^>]*>)+not known|not known(<[^>]*>)+Most", Path("run.html").read_text())
+    run.add("flow.join")
+    assert "in use, at least 8 GiB asked for." in hpcsubmit("report", "run").out
+
+
+def test_an_outdated_success_is_done_only_while_another_try_follows_it(report):
+    run = Recording()
+    run.add("flow.cut")
+    run.run.record("ended", tasks=dict.fromkeys(run.run.attempts, SUPERSEDED))
+    assert [task["state"] for task in report()["tasks"]] == ["cancelled"]
+    run.add("flow.cut", start=200)
+    assert [task["state"] for task in report()["tasks"]] == ["done", "done"]
+    run.run.record("unsent", name="job-1")
+    assert [task["state"] for task in report()["tasks"]] == ["cancelled"]
 
 
 def test_many_shards_stay_short_and_show_what_matters(hpcsubmit, monkeypatch):
