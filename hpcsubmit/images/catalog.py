@@ -18,7 +18,7 @@ from hpcsubmit.images.reference import Reference, canonical, is_path, parse
 from hpcsubmit.images.store import cached_sif, note_digest, noted_digest
 from hpcsubmit.model.errors import InputError
 from hpcsubmit.sites.schema import Site
-from hpcsubmit.system.files import Remembered, Stamp, stamp
+from hpcsubmit.system.files import Remembered, Stamp, find_upwards, stamp
 from hpcsubmit.system.locks import take_lock
 
 if TYPE_CHECKING:
@@ -42,6 +42,20 @@ class Catalog:
         self._locked: tuple[Stamp, dict[str, ImageFacts]] = (None, {})
         self._unreachable: dict[str, str] = {}
         self._answers: dict[Reference, tuple[ImageFacts | None, Offer]] = {}
+        self._by_lock = {lock_path: self}
+
+    def for_file(self, file: str) -> Catalog:
+        """Returns the catalog with the lock that is nearest to a file, or this one if there is none.
+
+        The two share what registries have answered.
+        """
+        from hpcsubmit.images.lock import LOCK_FILE
+
+        path = find_upwards(Path(file).parent, LOCK_FILE) or self.lock_path
+        if path not in self._by_lock:
+            other = self._by_lock[path] = Catalog(self.site, path, self.online)
+            other.recipes, other._unreachable, other._answers = self.recipes, self._unreachable, self._answers
+        return self._by_lock[path]
 
     def facts(self, image: str) -> ImageFacts:
         """Returns what is known of an image. It never raises: what could not be read is in `problem`."""

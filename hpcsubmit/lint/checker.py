@@ -5,6 +5,7 @@ The rules and what they look at are imported on use: when every result is in the
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -137,6 +138,12 @@ class Checker:
     def __post_init__(self) -> None:
         self._exports = cache(exports_digest)
 
+    def for_file(self, file: str) -> Checker:
+        """Returns a checker that reads the lock which is nearest to that file."""
+        checker = copy.copy(self)
+        checker.catalog = self.catalog.for_file(file)
+        return checker
+
     def job(self, job: Job) -> Iterator[Result]:
         from hpcsubmit.lint.subject import CallSubject
 
@@ -189,19 +196,19 @@ class Checker:
         reached: set[tuple[str, int]] = set()
         # A file has a larger closure than any that it imports, so callers come first.
         for module in tracked("checking", sorted(modules, key=lambda module: -len(module.closure))):
-            all_inputs = inputs_for(module)
+            checker, all_inputs = self.for_file(module.source.path), inputs_for(module)
             is_incidental = not modules[module] and not all_inputs
             skipped = _checked_through_callers(module, called, reached) if is_incidental else set()
             for inputs in all_inputs or [InputSet()]:
-                outcome = self._cached(module, sorted(skipped), inputs)
+                outcome = checker._cached(module, sorted(skipped), inputs)
                 reached |= outcome.reached
                 found.update((each.rule, each.place) for each in outcome.results if isinstance(each, Finding))
                 if is_incidental:
-                    outcome = self._with_found_inputs(module, outcome, found_inputs)
+                    outcome = checker._with_found_inputs(module, outcome, found_inputs)
                 yield outcome
             tasks = module.document.tasks
             if with_unused_defaults := {name for name in skipped if name and called[id(tasks[name])]}:
-                yield self._faults_of_defaults(module, with_unused_defaults, found)
+                yield checker._faults_of_defaults(module, with_unused_defaults, found)
 
     def _faults_of_defaults(self, module: Module, tasks: set[str], known: set[tuple[str, Place]]) -> FileResults:
         """Checks these tasks with their own defaults, and keeps the faults of those that are not `known` yet."""
@@ -320,7 +327,7 @@ class Checker:
             calls = analysis.calls
         except InputError as error:
             return FileResults([unreadable(error, module.source.path)])
-        doubtful = {(each.location, at): copy for each in module.closure for at, copy in each.doubtful_calls.items()}
+        doubtful = {(each.location, at): used for each in module.closure for at, used in each.doubtful_calls.items()}
         for call in calls:
             outcome.results += _through_copies(call, by_call.of(call), doubtful)
             outcome.calls.add((module.location, call.name))

@@ -239,7 +239,7 @@ class _LintedProject:
                 if not (chosen.problem and isinstance(result, Finding) and result.rule == "engine-not-set"):
                     yield result
         for source in self.scripts:
-            yield from checker.script(source, options.scheduler)
+            yield from checker.for_file(source.path).script(source, options.scheduler)
 
 
 def _is_job_script(source: Source) -> bool:

@@ -1,12 +1,14 @@
 """`images`: the images that were named, and those of WDL files, with what is in them."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from hpcsubmit.engines.choice import choose_engine
+from hpcsubmit.images.catalog import Catalog
 from hpcsubmit.images.facts import ImageFacts
 from hpcsubmit.images.reference import is_path
 from hpcsubmit.images.store import pull
@@ -48,20 +50,22 @@ class Inventory:
         self.setup = Setup.load(folder, self.config, self.site)
         self.catalog = catalog_for(self.setup, folder, self.online)
         self.calls: dict[str, dict[str, None]] = {_image(word): {} for word in words if word not in paths}
+        # For each image, the catalogs of the files that name it.
+        self._catalogs: dict[str, dict[Catalog, None]] = {image: {self.catalog: None} for image in self.calls}
         self._gather(list(self._modules(paths)))
 
     def inspect(self) -> Found:
-        return {image: self.catalog.facts(image) for image in self._each("reading")}
+        return {image: next(iter(self._catalogs[image])).facts(image) for image in self._each("reading")}
 
     def lock(self) -> Found:
-        return self._recorded({image: self.catalog.record(image) for image in self._each("reading")})
+        return self._recorded({image: self._record(image) for image in self._each("reading")})
 
     def pull(self) -> Found:
         found = {}
         for image in self._each("pulling", log=True):
             try:
                 pull(image, self.setup.site)
-                found[image] = self.catalog.record(image)
+                found[image] = self._record(image)
             except HpcsubmitError as error:
                 if isinstance(error, InputError):
                     raise
@@ -74,9 +78,15 @@ class Inventory:
             for image, facts in found.items()
         ]
 
+    def _record(self, image: str) -> ImageFacts:
+        recorded = [catalog.record(image) for catalog in self._catalogs[image]]
+        return recorded[0]
+
     def _recorded(self, found: Found) -> Found:
-        if self.catalog.lock_path and (read := sum(facts.source != "name" for facts in found.values())):
-            say(f"{shown(self.catalog.lock_path)} records {count(read, 'image')}")
+        read = (image for image, facts in found.items() if facts.source != "name")
+        for path, number in Counter(each.lock_path for image in read for each in self._catalogs[image]).items():
+            if path:
+                say(f"{shown(path)} records {count(number, 'image')}")
         return found
 
     def _each(self, verb: str, log: bool = False) -> Iterator[str]:
@@ -112,14 +122,16 @@ class Inventory:
         engine, unknown = choose_engine(setup, None, None, Cache()).engine, []
         called = {id(callee) for module in modules for _, _, callee in module.callees}
         for module in modules:
+            catalog = self.catalog.for_file(module.source.path)
             for entries, exact, _ in inputs.sets_for(module) or [InputSet()]:
                 analysis = Analysis(module, Options(setup.keys, entries, exact))
                 # A task that another file calls gets its image from there.
                 analysis.roots = [root for root in analysis.roots if not root.command or id(root) not in called]
                 for job in (Job(call, setup) for call in analysis.calls):
-                    sent = CallSubject(job, self.catalog, engine).image if engine else None
+                    sent = CallSubject(job, catalog, engine).image if engine else None
                     for image in filter(None, (job.request.container.value, sent)):
                         self.calls.setdefault(str(image), {})[job.name] = None
+                        self._catalogs.setdefault(str(image), {})[catalog] = None
                     if job.request.container.unknown:
                         unknown.append(job.name)
             for gap in module.gaps:

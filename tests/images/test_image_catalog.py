@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from wdl_texts import task, wdl
 
 from hpcsubmit.images.catalog import Catalog
 from hpcsubmit.images.facts import ImageFacts
@@ -284,3 +285,18 @@ def test_bad_input_to_inspect(hpcsubmit, words, code, said):
     Path("empty").mkdir()
     Path("t.wdl").write_text("version 1.0\ntask t { input { String tag } command {} runtime { docker: tag } }")
     assert said in hpcsubmit("images", "inspect", *words, expect=code).err
+
+
+def test_each_file_of_a_folder_has_the_lock_that_is_nearest_to_it(hpcsubmit):
+    for folder in "abc":
+        wdl(task('gpuCount: 1  docker: "lab/tool:1"', name=folder), file=f"{folder}/x.wdl")
+    for folder, cuda in {"a": False, "b": True}.items():
+        write_lock(Path(folder, LOCK_FILE), {"docker://docker.io/lab/tool:1": ImageFacts(source="files", cuda=cuda)})
+
+    def faulty(*paths):
+        findings = hpcsubmit("lint", *paths, "--format=json", expect=1).json["findings"]
+        return [each["file"] for each in findings if each["severity"] == "error"]
+
+    assert faulty("a") == faulty(".") == faulty("b/x.wdl", "a/x.wdl") == ["a/x.wdl"]
+    shutil.copy(Path("a", LOCK_FILE), "c")
+    assert faulty(".") == ["a/x.wdl", "c/x.wdl"]

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import pytest
 from mock_registry import BLOB, LOGIN, MANIFEST, TAG, digest, guard
+from wdl_texts import task, wdl
 
 from hpcsubmit.images import registry as client
 from hpcsubmit.images.catalog import Catalog
 from hpcsubmit.images.credentials import find_login
+from hpcsubmit.images.lock import LOCK_FILE, read_lock
 from hpcsubmit.sites.schema import Site
 
 
@@ -133,3 +135,13 @@ def test_a_dripping_registry_is_given_up_on_once(serve, monkeypatch):
     done.set()
     assert problems == {f"{server.host} gave no answer in time"}
     assert len(server.seen) == 1
+
+
+def test_an_image_is_recorded_in_the_lock_of_each_file_that_names_it(hpcsubmit, serve):
+    image = f"docker://{serve().host}/lab/a:1"
+    for folder in "ab":
+        wdl(task(f'docker: "{image}"'), file=f"{folder}/x.wdl")
+    Path("a", LOCK_FILE).write_text("format = 1")
+    said = hpcsubmit("images", "lock").err
+    assert [list(read_lock(Path(folder, LOCK_FILE))) for folder in "a."] == [[image], [image]]
+    assert said.count("records 1 image") == 2
