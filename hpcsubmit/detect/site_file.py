@@ -23,7 +23,7 @@ from hpcsubmit.system.terminal import say
 
 _TABLES: dict[str, type[BaseModel]] = {"": Site, "memory": Memory, "modules": Modules, "container": Container}
 _NEXT = "Edit it as needed, then run `hpcsubmit site check` on it."
-_QUEUES = "# A job takes the first queue that fits. Scarce and preemptible ones are tried last."
+_QUEUES = "# A job takes the first queue that fits. Scarce, preemptible and spent ones are tried last."
 _REQUESTED = {"cpu", "memory_mib", "time_minutes", "gpus", "queue", "account"}
 
 

@@ -126,7 +126,6 @@ def in_order(queues: Iterable[DetectedQueue]) -> list[DetectedQueue]:
         else:
             queue.scarce = queue.scarce or _is_scarce(queue, usual)
             queue.preemption = queue.preemption or int(bool(_PREEMPTIBLE.search(queue.name)))
-        queue.scarce = queue.scarce or queue.spent
 
     def rank(queue: DetectedQueue) -> tuple[float, ...]:
         size = round(math.log2(queue.usual_memory_mib / usual)) if queue.usual_memory_mib else 0
@@ -145,6 +144,7 @@ def queue_table(queue: DetectedQueue) -> dict[str, Any]:
         allowed_qos=list(queue.qos),
         scarce=queue.scarce and not queue.preemption,
         preemptible=bool(queue.preemption),
+        spent=queue.spent,
         max_time=_time(queue.max_time),
         default_time=queue.default_time != queue.max_time and _time(queue.default_time),
         require_time=queue.require_time,

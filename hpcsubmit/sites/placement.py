@@ -175,7 +175,10 @@ def _allowed_queues(request: Request, site: Site) -> list[Queue]:
 
 
 def _ranked_queues(request: Request, job: Placement, site: Site) -> list[list[Queue]]:
-    """Gives the queues for this kind of job, then the others. Each list has the scarce and the preemptible last."""
+    """Gives the queues for this kind of job, then the others, then the same of those whose budget is spent.
+
+    Each list has the scarce and the preemptible last.
+    """
     queues = _allowed_queues(request, site)
     if job.time_minutes is None and not request.time_minutes.unknown:
         queues.sort(key=lambda queue: -(longest_time(job, queue) or float("inf")))
@@ -185,11 +188,11 @@ def _ranked_queues(request: Request, job: Placement, site: Site) -> list[list[Qu
         queues = [queue for queue in queues if queue.name not in own or queue.qos == job.qos]
     if job.gpu_type:  # a queue whose cards are not named may not have this one
         queues.sort(key=lambda queue: all(node.gpu_type != job.gpu_type for node in queue.nodes))
-    groups: list[list[Queue]] = [[], []]
+    groups: list[list[Queue]] = [[], [], [], []]
     for queue in queues:
         suits = queue.has_gpu if job.gpus else not queue.for_gpu_jobs
-        groups[0 if suits else 1].append(queue)
-    return groups
+        groups[2 * queue.spent + (not suits)].append(queue)
+    return [group for group in groups if group]
 
 
 def _wanted(request: Request, site: Site) -> list[Placement]:

@@ -12,6 +12,7 @@ from hpcsubmit.model.request import Placement, Request, Setting
 from hpcsubmit.schedulers.commands import SchedulerError
 from hpcsubmit.schedulers.detect import detect_scheduler, discover
 from hpcsubmit.schedulers.directives import directives
+from hpcsubmit.schedulers.queue_tables import DetectedQueue, in_order, queue_table
 from hpcsubmit.schedulers.slurm.policy import Policy, Qos
 from hpcsubmit.sites.placement import PlacementError, choose_placement
 from hpcsubmit.sites.schema import Site
@@ -315,3 +316,11 @@ def test_slurm_26_05_has_whole_node_partitions():
         "peruser": False,
         "whole": True,
     }
+
+
+def test_a_queue_whose_budget_is_spent_is_marked_and_written_last():
+    queues = in_order([DetectedQueue(name="usual", is_default=True, spent=True), DetectedQueue(name="scavenge")])
+    assert list(map(queue_table, queues)) == [
+        {"name": "scavenge", "preemptible": True},
+        {"name": "usual", "spent": True},
+    ]

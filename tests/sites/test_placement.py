@@ -289,3 +289,10 @@ def test_the_leaders_time_counts_the_gpus_of_a_whole_node():
     write("site.toml", f'scheduler = "slurm"\nqueue = [{queue}]')
     write("hpcsubmit.toml", 'site = "site.toml"')
     assert leader_request(Setup.load(Path())).time_minutes.value == 120
+
+
+@pytest.mark.parametrize("other", ["scarce = true", "preemptible = true", "gpu = true", 'min_time = "1h"'])
+def test_a_queue_whose_budget_is_spent_is_taken_only_if_no_other_fits(other):
+    site = f'queue = [{{ name = "spent", spent = true }}, {{ name = "other", max_time = "2h", {other} }}]'
+    runtimes = ("time_minutes: 5", "", "time_minutes: 121", 'queue: "spent"')
+    assert [placed(runtime, site).queue for runtime in runtimes] == ["other", "other", "spent", "spent"]
