@@ -28,6 +28,7 @@ _MANIFEST_TYPES = ", ".join(
         "docker.distribution.manifest.v2",
     )
 )
+_NOT_LINUX = "has no Linux image under that name"
 _DIGEST = lazy_re(r"(sha256|sha512):([0-9a-f]{64,128})")
 # The first that fits. The library's own messages are long, and may quote an address with a signature in it.
 _FAILURES = (
@@ -87,6 +88,8 @@ def _read(connection: Connection, reference: Reference) -> RegistryImage:
     if manifest.get("schemaVersion") == 1:
         raise Unreadable("has only a schema 1 manifest for it, which Apptainer 1.4.5 and later cannot pull", "format")
     image = json_table(_get_exactly(connection, "blobs", manifest["config"]["digest"]))
+    if (image.get("os") or "linux") not in ("linux", "unknown"):
+        raise Unreadable(_NOT_LINUX, "absent")
     facts = replace(from_config(config_of(image.get("config"), image.get("history"))), digest=digest)
     names = list(listed) if listed and all(listed) else [image.get("architecture")]
     return RegistryImage(facts, tuple(name for name in names if name and isinstance(name, str) and name != "unknown"))
@@ -108,5 +111,5 @@ def _linux_images(entries: list[dict[str, Any]]) -> dict[str, str]:
         if (target := entry.get("platform") or {}).get("os", "linux") == "linux":
             images.setdefault(target.get("architecture") or "", str(entry["digest"]))
     if not images:
-        raise Unreadable("has no Linux image under that name", "absent")
+        raise Unreadable(_NOT_LINUX, "absent")
     return images

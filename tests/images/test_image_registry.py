@@ -145,3 +145,14 @@ def test_an_image_is_recorded_in_the_lock_of_each_file_that_names_it(hpcsubmit, 
     said = hpcsubmit("images", "lock").err
     assert [list(read_lock(Path(folder, LOCK_FILE))) for folder in "a."] == [[image], [image]]
     assert said.count("records 1 image") == 2
+
+
+@pytest.mark.parametrize("in_index", [False, True])
+def test_an_image_whose_config_names_another_system_is_refused(hpcsubmit, serve, in_index):
+    server, config = serve(), b'{"os": "windows", "architecture": "amd64"}'
+    manifest = json.dumps({"schemaVersion": 2, "config": {"digest": digest(config)}}).encode()
+    index = json.dumps({"manifests": [{"digest": digest(manifest)}]}).encode()
+    server.routes[TAG] = index if in_index else manifest
+    server.routes |= {f"/v2/lab/a/manifests/{digest(manifest)}": manifest, f"/v2/lab/a/blobs/{digest(config)}": config}
+    said = hpcsubmit("lint", wdl(task(f'docker: "{server.host}/lab/a:1"')), "--online", expect=1).out
+    assert "has no Linux image under that name" in said
