@@ -127,6 +127,13 @@ def lack_of_room(request: Request, site: Site, call: str) -> HpcsubmitError | No
     return HpcsubmitError(message, setting.place, "ask for less, or run it all the same with --force")
 
 
+def need_room(request: Request, site: Site, call: str) -> None:
+    """Refuses a local job of another engine's that is larger than the machine. Such an engine has no --force."""
+    if error := lack_of_room(request, site, call):
+        error.help = "ask for less, or use a cluster"
+        raise error
+
+
 def allocation() -> str:
     """Gives the id of the cluster's job that this process runs in, if there is one."""
     return next((os.environ.get(job, "") for job, cores in _ALLOCATIONS.items() if any(map(_number, cores))), "")

@@ -220,3 +220,9 @@ def test_a_linked_input_that_the_command_writes_to_becomes_a_copy(submit, alive)
     handle = submit(f"echo more >>{link}")
     until(lambda: not alive(handle))
     assert (link.read_text(), original.read_text(), code_for_cromwell()) == ("mine\nmore\n", "mine\n", 0)
+
+
+def test_a_local_job_that_lacks_a_gpu_is_refused(hpcsubmit, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    refused = hpcsubmit("hook", "submit", "--scheduler", "local", stdin=fields(gpuCount=1), expect=None)
+    assert refused.code and "the job asks for 1 GPU, and this machine has none" in refused.err

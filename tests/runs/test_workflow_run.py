@@ -204,6 +204,16 @@ def test_plain_miniwdl_uses_the_backend_with_the_written_settings(hpcsubmit, tes
     assert hpcsubmit("status", "run").out.startswith("w is done: 1 done")
 
 
+def test_plain_miniwdl_refuses_a_local_job_that_lacks_a_gpu(hpcsubmit, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    file = wdl("workflow w { call t }", task("touch ran", "gpuCount: 1"))
+    hpcsubmit("engine", "miniwdl", "--scheduler", "local", "-o", "miniwdl.cfg")
+    argv = [sys.executable, "-m", "WDL", "run", file, "--cfg", "miniwdl.cfg", "--dir", "run/."]
+    done = subprocess.run(argv, capture_output=True, text=True, timeout=120)
+    assert done.returncode and "w.t: the job asks for 1 GPU, and this machine has none" in done.stderr
+    assert "--force" not in done.stderr and not list(Path("run").rglob("ran"))
+
+
 @pytest.mark.parametrize(
     ("parts", "message"),
     [

@@ -54,6 +54,10 @@ def submit(fields: dict[str, str], setup: Setup, tell: Tell, image_store: Path |
 
 def _submit(fields: dict[str, str], setup: Setup, tell: Tell) -> Run:
     task, folder = task_for(fields, setup, tell), Path(fields["cwd"]) / HOOK_FOLDER
+    if setup.machine:
+        from hpcsubmit.sites.machine import need_room
+
+        need_room(task.request, setup.site, task.call)
     if (folder / RUN_FILE).exists():
         run = Run.load(folder)
     else:

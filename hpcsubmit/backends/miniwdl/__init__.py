@@ -6,8 +6,8 @@ import logging
 import re
 import resource
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -48,15 +48,11 @@ class ClusterContainer(HostPathsContainer):
         return {"cpu": 1 << 20, "mem_bytes": 1 << 60}
 
     def process_runtime(self, logger: logging.Logger, runtime_eval: dict[str, Value.Base]) -> None:
-        from hpcsubmit.model.errors import HpcsubmitError
-
         values = {key: value.json for key, value in runtime_eval.items()}
-        try:
+        with _as_miniwdl_error():
             if not hasattr(self, "job"):
                 self.job = _job_for(self.cfg, Path(self.host_dir), logger)
             self.job.ask_for(values)
-        except HpcsubmitError as error:
-            raise Error.RuntimeError(f"hpcsubmit: {error}" + (f" ({error.help})" if error.help else "")) from None
         codes = self.job.request.return_codes.value
         # Each retry is decided in `_run`, and is an interruption to miniwdl.
         self.runtime_values |= values | {"maxRetries": 0, "preemptible": 1 << 30, "env": {}}
@@ -80,7 +76,7 @@ class ClusterContainer(HostPathsContainer):
         job = self.job
         self.link_inputs()
         exports = [f"export {name}={quote(value)}" for name, value in self.runtime_values["env"].items()]
-        with self.task_running_context():
+        with self.task_running_context(), _as_miniwdl_error():
             ending = job.run("\n".join([*exports, command.strip(), ""]), self.input_path_map)
         if ending is None:
             raise Terminated(quiet=True)
@@ -93,6 +89,16 @@ class ClusterContainer(HostPathsContainer):
         if ending.cause == Cause.EXIT and ending.exit_code and not self.success_exit_code(ending.exit_code):
             return ending.exit_code
         raise Error.RuntimeError(f"hpcsubmit: {job.call}: {ending}")
+
+
+@contextmanager
+def _as_miniwdl_error() -> Iterator[None]:
+    from hpcsubmit.model.errors import HpcsubmitError
+
+    try:
+        yield
+    except HpcsubmitError as error:
+        raise Error.RuntimeError(f"hpcsubmit: {error}" + (f" ({error.help})" if error.help else "")) from None
 
 
 def _job_for(cfg: config.Loader, folder: Path, logger: logging.Logger) -> CallJob:

@@ -19,6 +19,7 @@ from hpcsubmit.jobs.binds import task_binds
 from hpcsubmit.jobs.script import Environment
 from hpcsubmit.jobs.sizing import sized
 from hpcsubmit.request.layers import plain_layer
+from hpcsubmit.sites.machine import need_room
 
 
 @dataclass
@@ -45,6 +46,8 @@ class CallJob:
         if not self.last:
             self.request = sized(setup, self._asked, lambda: shard, lambda: command)
             setup.placement_for(self.request, self.call)
+            if setup.machine:
+                need_room(self.request, setup.site, self.call)
             self.batcher.tell_once(f"{self.call}: {note}" for _, note in self.request.cuts)
         environment = Environment.of(self.request, command, setup, work=f"../{task_folder.WORK}")
         binds = task_binds(command, paths, self.folder, site=setup.site) if environment.image else []
