@@ -184,3 +184,12 @@ def test_an_output_that_depends_on_the_engine(where, body, inputs):
     }
     (found,) = [each for each in lint_paths(wdl(*parts[where]), inputs=inputs) if each.rule == "engine-dependent"]
     assert found.message == "this gives -4 under hpcsubmit and miniwdl, and -3 under Cromwell"
+
+
+@pytest.mark.parametrize(
+    ("text", "differs"),
+    [('"a" + f', True), ('"~{s + f}"', True), ('s + "x" + 1e-9', True), ('"a" + (f + f)', True), ('s + ".bam"', False)],
+)
+def test_an_output_that_joins_text_differs_only_by_a_float(text, differs):
+    file = wdl(task(body=f'Float f = 5e-8  String s = "a"  output {{ String z = {text} }}'))
+    assert any(each.rule == "engine-dependent" for each in lint_paths(file)) == differs

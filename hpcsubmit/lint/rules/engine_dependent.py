@@ -5,6 +5,7 @@ It fires only where the results really differ: a small Float such as 5e-8, which
 GB, which Cromwell takes for GiB, is a note. The manual's page on WDL has the table.
 """
 
+from collections.abc import Container
 from functools import lru_cache, partial
 
 from hpcsubmit.lint.rules import Results, note, warning
@@ -16,7 +17,7 @@ from hpcsubmit.wdl.expansion import Block
 from hpcsubmit.wdl.faults import sampled
 from hpcsubmit.wdl.loader import Module
 from hpcsubmit.wdl.scopes import Frame, Scope
-from hpcsubmit.wdl.syntax import Apply, Declaration, Expression, Text, children, names_in
+from hpcsubmit.wdl.syntax import Apply, Declaration, Expression, Literal, Name, Text, children, names_in
 
 NEEDS = "WDL"
 
@@ -62,19 +63,35 @@ def _doubtful_outputs(module: Module, task: str) -> list[str]:
     if not definition or module.document.since("1.2"):
         return []
     statements = {**definition.body.names, **definition.outputs.names}
+    declared = (each for each in statements.values() if isinstance(each, Declaration))
+    plain = {each.name for each in declared if each.type.name in ("String", "File", "Int")}
     reached, doubtful = list(definition.outputs.names), []
     for name in reached:
         if isinstance(each := statements.get(name), Declaration) and each.expression:
             reached += [used for used in dict.fromkeys(names_in(each.expression)) if used not in reached]
-            doubtful += [name] if _may_differ(each.expression) else []
+            doubtful += [name] if _may_differ(each.expression, plain) else []
     return doubtful
 
 
-def _may_differ(expression: Expression) -> bool:
-    if isinstance(expression, Text):
-        return not all(isinstance(part, str) for part in expression.parts)
-    is_doubtful = isinstance(expression, Apply) and expression.function in OF_FUNCTION
-    return is_doubtful or any(map(_may_differ, children(expression)))
+def _may_differ(expression: Expression, plain: Container[str]) -> bool:
+    """Says whether engines may differ on it. Joined text differs only by a Float, which no name in `plain` holds."""
+    parts = children(expression)
+    if _joins(expression):
+        is_doubtful = not all(_is_no_float(part, plain) for part in parts)
+    else:
+        is_doubtful = isinstance(expression, Apply) and expression.function in OF_FUNCTION
+    return is_doubtful or any(_may_differ(part, plain) for part in parts)
+
+
+def _joins(expression: Expression) -> bool:
+    return isinstance(expression, Text) or (isinstance(expression, Apply) and expression.function == "+")
+
+
+def _is_no_float(expression: Expression, plain: Container[str]) -> bool:
+    """A part that is itself joined is judged by its own parts."""
+    if isinstance(expression, Literal):
+        return not isinstance(expression.value, float)
+    return expression.name in plain if isinstance(expression, Name) else _joins(expression)
 
 
 def _noticed(frame: Frame) -> Results:
