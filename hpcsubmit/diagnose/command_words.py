@@ -14,6 +14,8 @@ from hpcsubmit.model.regexes import lazy_re
 from hpcsubmit.system.files import read_ends
 from hpcsubmit.system.log_lines import Level, Line
 
+CHROMOSOME = r"chr\w+|\d\d?|[XY]|MT"
+
 _WORD = lazy_re(r"""[<>]|[^\s'"`\u2018\u2019=;|&<>(),\[\]\\]+""")
 _STAGING = lazy_re(r"(#.*\n)*# The command gets links to its inputs\.\n(.* \|\| exit\n)+")
 _OPTION = lazy_re(r"--?[A-Za-z][\w-]*|-[12]")
@@ -267,7 +269,7 @@ def _lacking_name(words: Sequence[str], inputs: Sequence[DataFile]) -> str:
     """Returns the rule, if none of the inputs has one of these words. They must all hold their names as text."""
     contigs = {name.decode(errors="replace") for file in inputs for name in file.contigs}
     for name in (word.partition(":")[0] for word in words):
-        is_chromosome = re.fullmatch(r"chr\w+|\d\d?|[XY]|MT", name)
+        is_chromosome = re.fullmatch(CHROMOSOME, name)
         if is_chromosome and contigs and name not in contigs:
             return "contigs-differ"
     if inputs and all(file.kind and not file.text.startswith(b"CRAM") for file in inputs):

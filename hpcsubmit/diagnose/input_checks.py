@@ -11,7 +11,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
-from hpcsubmit.diagnose.command_words import FailedCommand
+from hpcsubmit.diagnose.command_words import CHROMOSOME, FailedCommand
 from hpcsubmit.diagnose.data_files import DataFile
 from hpcsubmit.diagnose.fasta_indexes import has_unfit_index, is_shorter_than_indexed
 from hpcsubmit.model.indexes import possible_indexes
@@ -26,7 +26,7 @@ Finder = Callable[[Inputs], list[DataFile]]
 _INDEXED = lazy_re(r"\.(bam|cram|bcf|(vcf|bed)\.b?gz|(fa|fasta|fna)(\.gz)?)$")
 _SORTED = lazy_re(r"\.(bam|cram|sam|bcf|(vcf|bed|gtf|gff3?)(\.b?gz)?)$")
 _READS = lazy_re(r"\.f(ast)?q(\.gz)?$")
-_REGION = lazy_re(r"(chr\w+|\d\d?|[XY]|MT)(:[\d,-]+)?|[\w.]+:\d[\d,]*-[\d,]+")
+_REGION = lazy_re(rf"({CHROMOSOME})(:[\d,-]+)?|[\w.]+:\d[\d,]*-[\d,]+")
 _MOST_HEADERS = 20
 # The names of formats, by the kind that `DataFile` gives such a file. It knows none of the last kind.
 _FORMAT = lazy_re(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,7 +10,7 @@ from hpcsubmit.dispatch import sender
 from hpcsubmit.dispatch.absent_jobs import GRACE
 from hpcsubmit.dispatch.bad_nodes import BadNodes
 from hpcsubmit.dispatch.batches import Task, batches_of
-from hpcsubmit.dispatch.journal import LOCK_FILE, Attempt, Run
+from hpcsubmit.dispatch.journal import Attempt, Run
 from hpcsubmit.dispatch.lost_submissions import UNKNOWN_ID, settle_submission, unconfirmed
 from hpcsubmit.dispatch.pacing import Pacing
 from hpcsubmit.dispatch.packing import Packing
@@ -150,7 +149,7 @@ class Dispatcher:
         while not self.client.scheduler.is_local and (seconds := self._pacing.seconds_to_wait):
             time.sleep(min(seconds, LONGEST_PAUSE))
             with suppress(OSError):
-                os.utime(self.run.folder / LOCK_FILE)
+                self.run.show_life()
         questions = self.client.questions
         try:
             yield

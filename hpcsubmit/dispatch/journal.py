@@ -155,6 +155,10 @@ class Run:
         self.info = self.info.upgraded().model_copy(update=changes)
         self.info.write(self.folder)
 
+    def show_life(self) -> None:
+        """Touches the lock file, by which other hosts tell that the run is still driven. Raises OSError."""
+        os.utime(self.folder / LOCK_FILE)
+
     def record_owner(self) -> None:
         """Say that this process runs the workflow from now on."""
         import psutil

@@ -5,13 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from copy import copy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hpcsubmit.engines.base import Objection, Prediction
 from hpcsubmit.engines.cromwell_versions import RELEASES, CromwellVersion
 from hpcsubmit.engines.hocon import table_at
 from hpcsubmit.wdl.calls import Call
 from hpcsubmit.wdl.loader import Module
+
+if TYPE_CHECKING:
+    from hpcsubmit.wdl.inference import Problem
 
 OLD_WDL = ("draft-2", "draft-3", "1.0")
 _LATEST = RELEASES[-1]
@@ -33,7 +36,7 @@ def file_refusals(version: CromwellVersion | None, module: Module) -> Iterator[O
         yield Objection(f"Cromwell refuses this file: {message}", help, module.source.place(start, end))
 
 
-def _refused_by_cromwell(module: Module) -> list[tuple[int, int, str, str]]:
+def _refused_by_cromwell(module: Module) -> list[Problem]:
     from hpcsubmit.wdl.cromwell_syntax import syntax_refusals
     from hpcsubmit.wdl.cromwell_types import type_refusals
 

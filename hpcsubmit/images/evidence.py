@@ -45,8 +45,7 @@ FILE_MARKS = (
     Mark("", rf"cuda-{_V}", "/usr/local"),
     # Debian and Ubuntu install this runtime along with Open MPI, so there it is no sign of a program for AMD's cards.
     Mark("hip", r"libamdhip64\.so[.\d]*", "-linux-gnu"),
-    Mark("rocm", r"libamdhip64\.so[.\d]*|libtorch_hip\.so"),
-    Mark("rocm", r"librocblas\.so[.\d]*"),
+    Mark("rocm", r"libamdhip64\.so[.\d]*|librocblas\.so[.\d]*|libtorch_hip\.so"),
     Mark("rocm", r"rocm(?:-[.\d]+)?", "/opt"),
 )
 # The same names more loosely, for `find` inside a container.

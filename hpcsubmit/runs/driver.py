@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -13,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from hpcsubmit.dispatch.dispatcher import AUDIT_EVERY, Dispatcher
-from hpcsubmit.dispatch.journal import LOCK_FILE, Run
+from hpcsubmit.dispatch.journal import Run
 from hpcsubmit.dispatch.owner import HEARTBEAT_SECONDS
 from hpcsubmit.dispatch.states import State
 from hpcsubmit.dispatch.tally import tally, tally_text
@@ -115,7 +114,7 @@ class Driver:
                     show(*self._progress())
                 next_note = now + max(1, 50 * (time.monotonic() - now))
             if now > next_heartbeat:
-                os.utime(self.run.folder / LOCK_FILE)
+                self.run.show_life()
                 self.save_results()
                 next_heartbeat = now + HEARTBEAT_SECONDS
             if is_busy:

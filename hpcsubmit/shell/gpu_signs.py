@@ -50,7 +50,7 @@ class Sign(NamedTuple):
 
 
 def gpu_signs(script: str) -> Iterator[Sign]:
-    if not MENTIONS.search(script.lower()) or _SWITCHED_OFF.search(script):
+    if not _may_use_a_gpu(script):
         return
     # A script that looks for a GPU first uses it only in a branch.
     looks = any(each.program == "nvidia-smi" and each.tolerated for each in reached(script))
@@ -71,7 +71,7 @@ def gpu_signs(script: str) -> Iterator[Sign]:
 
 def silent_fallbacks(script: str) -> Iterator[Sign]:
     """Yields the places of Python code that is written for a GPU, and takes the CPU where it finds none."""
-    if not MENTIONS.search(script.lower()) or _SWITCHED_OFF.search(script):
+    if not _may_use_a_gpu(script):
         return
     for invocation in reached(script):
         code = python_code(invocation)
@@ -102,6 +102,11 @@ def may_use_cpu(script: str) -> bool:
         for each in reached(script)
         if each.program not in ("echo", "printf", "cat", "grep")
     )
+
+
+def _may_use_a_gpu(script: str) -> bool:
+    """Says whether it mentions a GPU at all, and does not switch it off."""
+    return bool(MENTIONS.search(script.lower())) and not _SWITCHED_OFF.search(script)
 
 
 def _in_options(command: Command) -> Iterator[Sign]:

@@ -188,11 +188,11 @@ def _ranked_queues(request: Request, job: Placement, site: Site) -> list[list[Qu
         queues = [queue for queue in queues if queue.name not in own or queue.qos == job.qos]
     if job.gpu_type:  # a queue whose cards are not named may not have this one
         queues.sort(key=lambda queue: all(node.gpu_type != job.gpu_type for node in queue.nodes))
-    groups: list[list[Queue]] = [[], [], [], []]
+    groups: dict[tuple[bool, bool], list[Queue]] = {}
     for queue in queues:
         suits = queue.has_gpu if job.gpus else not queue.for_gpu_jobs
-        groups[2 * queue.spent + (not suits)].append(queue)
-    return [group for group in groups if group]
+        groups.setdefault((queue.spent, not suits), []).append(queue)
+    return [groups[rank] for rank in sorted(groups)]
 
 
 def _wanted(request: Request, site: Site) -> list[Placement]:

@@ -187,7 +187,7 @@ def last_lines(log: Path) -> list[Line]:
             frame = text
         elif not own_words.startswith("    "):
             frames[number], frame = frame, ""
-        if not frame and not is_filler(text):
+        if not frame and not _FILLER.search(own_words):
             saying.append((number, text))
     name = shown(log)
     places = (Place(name, n, len(text) - len(text.lstrip()) + 1, len(text.strip()), text) for n, text in saying)
