@@ -46,7 +46,7 @@ _OR = lazy_re(r"\bor\b")
 # The name of a folder, of a data file, or of the subcommand that speaks, as in `samtools index: ...`.
 _NAME = lazy_re(
     r"(?<=/)[\w.-]+(?=/)|(?<![\w-])[\w-]+(?=\.(f(ast)?[aq]|[sb]am|cram|[vb]cf|bed|g[tf]f3?|[ct]sv)\b)"
-    r"|(?:(?<=tools )|(?<=\w-))(index|sort)(?=: )|(?<=^\[)\w*index\w*(?=\] )|(?<=::)index(?=::)"
+    r"|(?:^|(?<=tools )|(?<=\w-))(index|sort)(?=: )|(?<=^\[)\w*index\w*(?=\] )|(?<=::)index(?=::)"
 )
 _ADVICE = lazy_re(
     r"(?<=[.!]) +(\(|(please )?(make sure|ensure|check|verify|see https?|perhaps|maybe|are you sure)\b).*"
@@ -385,7 +385,7 @@ def _without_advice(lower: str) -> str:
     return _ADVICE.sub("", lower)
 
 
-def _without_names(lower: str) -> str:
+def without_names(lower: str) -> str:
     """Blanks out names, which may hold any word. What is left keeps its place in the line."""
     return _NAME.sub(lambda name: "x" * len(name[0]), lower)
 
@@ -393,7 +393,7 @@ def _without_names(lower: str) -> str:
 def _loose_span(signature: Signature, place: Place) -> Place | None:
     """Returns the part of a line that has a loose signature's wording."""
     lower = _without_advice(place.text.lower())
-    found = re.search(signature.also, _without_names(lower))
+    found = re.search(signature.also, without_names(lower))
     if not found or (signature.unless and re.search(signature.unless, lower)):
         return None
     return place._replace(column=found.start() + 1, width=len(found[0]))
@@ -443,7 +443,7 @@ def _spans(signature: Signature, lower: bytes) -> Iterator[tuple[int, int]]:
                 break
             line = _line_around(lower, at)[1].decode(errors="replace")
             line = _without_advice(line) if signature.of_input else line
-            words = _without_names(line) if signature.of_input else line
+            words = without_names(line) if signature.of_input else line
             if re.search(signature.also, words) and not (signature.unless and re.search(signature.unless, line)):
                 yield at, len(fragment)
 

@@ -1,6 +1,5 @@
 """What a job's last complaint repeats of its command: a file that is not there, an option, or an option's value."""
 
-import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,8 +9,9 @@ from pathlib import Path
 
 from hpcsubmit.diagnose.data_files import DataFile
 from hpcsubmit.diagnose.unseen_files import is_absent
-from hpcsubmit.failures import LOOSE_REACH, REACH, LogMatch
+from hpcsubmit.failures import LOOSE_REACH, REACH, LogMatch, without_names
 from hpcsubmit.model.regexes import lazy_re
+from hpcsubmit.shell.limits import address_limit_mib
 from hpcsubmit.system.files import read_ends
 from hpcsubmit.system.log_lines import Level, Line
 
@@ -19,12 +19,11 @@ CHROMOSOME = r"chr\w+|\d\d?|[XY]|MT"
 
 _WORD = lazy_re(r"""[<>]|[^\s'"`\u2018\u2019=;|&<>(),\[\]\\]+""")
 _STAGING = lazy_re(r"(#.*\n)*# The command gets links to its inputs\.\n(.* \|\| exit\n)+")
-_MEMORY_LIMIT = lazy_re(r"\bulimit +(?:-[SH] +)?-[SH]?[vd] +(\d+)")
 _OPTION = lazy_re(r"--?[A-Za-z][\w-]*|-[12]")
 # The option of one of these takes code, and not a value.
 _INTERPRETER = lazy_re(r"\b(Rscript|python[\d.]*|perl|bash)$")
 _FILE_NAME = lazy_re(r"[\w./+-]*\w\.[A-Za-z]\w{0,7}")
-_NAMES = lazy_re(rf"\S*/\S*/\S*|{_FILE_NAME.pattern}(?![\w:])|^([\w-]+[ -])?(index|sort): ", re.M)
+_NAMES = lazy_re(rf"\S*/\S*/\S*|{_FILE_NAME.pattern}(?![\w:])")
 _DATA = lazy_re(r"\.(f(ast)?[aq]|fna|[sb]am|cram|[vb]cf|bed|g[tf]f3?)(\.gz)?$")
 _TAKES_AN_INPUT = lazy_re(
     r"<|-[i12]|--?(in(put)?([-_]?files?|[12])?|ref(?!resh)[\w-]*|reads?[12]?|query)|I|INPUT", re.I
@@ -91,7 +90,8 @@ class FailedCommand:
     @cached_property
     def said(self) -> str:
         """Returns the complaint in lower case, without the names of files and subcommands, which may be any word."""
-        return _NAMES.sub("", "\n".join(line.text for line in self.complaint)).lower()
+        lines = (_NAMES.sub("", line.text).lower() for line in self.complaint)
+        return "\n".join(map(without_names, lines))
 
     @property
     def crashes(self) -> list[Line]:
@@ -109,8 +109,7 @@ class FailedCommand:
 
     @cached_property
     def address_limit_mib(self) -> float:
-        """Returns the least limit that the command sets on its own memory, which is infinite if it sets none."""
-        return min((int(kib) / 1024 for kib in _MEMORY_LIMIT.findall(self.text)), default=math.inf)
+        return address_limit_mib(self.text)
 
     def names(self, word: str) -> bool:
         """Says whether the complaint has this word."""

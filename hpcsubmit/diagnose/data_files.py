@@ -23,6 +23,7 @@ _GZIP = _BGZF_END[:2]
 # A plain gzip file has no such mark, so it must be unpacked. Only small ones are.
 _MOST_GZIP_BYTES, _MOST_GZIP_BYTES_IN_ALL = 16 << 20, 32 << 20
 _HEAD_BYTES, _MOST_TEXT_BYTES, _MOST_TEXT_BYTES_IN_ALL = 1 << 16, 4 << 20, 16 << 20
+_MOST_FILES_KEPT = 1000
 # The kind of a file by what it starts with, once it is unpacked.
 _KIND = lazy_re(
     rb"""(?x) (?P<intervals> (?:@(?:HD|SQ|RG|PG|CO)\t.*\n)+ \S+\t\d+\t\d+\t[-+.]\t )
@@ -62,27 +63,37 @@ _HEADED = ("alignments", "variants", "intervals")
 _POSITION = {"variants": 1, "bed": 1, "annotation": 3}
 
 
-class Allowance:
-    """How many bytes `diagnose` may still read of all the files of a run."""
+class FileReader:
+    """Opens the files of a run, each of them once, and counts the bytes that may still be read of them all."""
 
     def __init__(self) -> None:
-        self.packed, self.text = _MOST_GZIP_BYTES_IN_ALL, _MOST_TEXT_BYTES_IN_ALL
+        self.packed_left, self.text_left = _MOST_GZIP_BYTES_IN_ALL, _MOST_TEXT_BYTES_IN_ALL
+        self._files: dict[tuple[int, int, str], DataFile] = {}
+
+    def file_at(self, path: Path) -> "DataFile":
+        status = path.stat()
+        key = status.st_dev, status.st_ino, path.name
+        # The file that was used longest ago is dropped, since each holds the bytes that were read of it.
+        self._files[key] = self._files.pop(key, None) or DataFile(path, self)
+        if len(self._files) > _MOST_FILES_KEPT:
+            del self._files[next(iter(self._files))]
+        return self._files[key]
 
 
 class DataFile:
     """One input file. Each of its properties is false or empty unless the file proves otherwise."""
 
-    def __init__(self, path: Path, allowance: Allowance) -> None:
-        self.path, self.size, self._allowance = path, path.stat().st_size, allowance
+    def __init__(self, path: Path, reader: FileReader) -> None:
+        self.path, self.size, self._reader = path, path.stat().st_size, reader
         self._ending = Path(re.sub(r"\.b?gz$", "", path.name)).suffix
 
     @cached_property
     def _start(self) -> tuple[bytes, bool]:
         """Returns the file's first bytes, unpacked, and whether they are all of it."""
-        most = _MOST_TEXT_BYTES if self.size <= min(_MOST_TEXT_BYTES, self._allowance.text) else _HEAD_BYTES
+        most = _MOST_TEXT_BYTES if self.size <= min(_MOST_TEXT_BYTES, self._reader.text_left) else _HEAD_BYTES
         with suppress(OSError, EOFError, zlib.error), self.path.open("rb") as stream:
             text = (gzip.GzipFile(fileobj=stream) if self.packing else stream).read(most)
-            self._allowance.text -= len(text)
+            self._reader.text_left -= len(text)
             return text, len(text) < most
         return b"", False
 
@@ -185,9 +196,9 @@ class DataFile:
 
     def _fails_to_unpack(self) -> bool:
         """A file that is not compressed at all is not damaged: many programs read it whatever its name."""
-        if not self.packing or self.is_read_whole or self.size > min(_MOST_GZIP_BYTES, self._allowance.packed):
+        if not self.packing or self.is_read_whole or self.size > min(_MOST_GZIP_BYTES, self._reader.packed_left):
             return False
-        self._allowance.packed -= self.size
+        self._reader.packed_left -= self.size
         try:
             with gzip.open(self.path) as stream:
                 stream.seek(0, os.SEEK_END)
@@ -207,8 +218,8 @@ class DataFile:
         return len(rows) > 1 and (has_a_cut_number or len(rows[-1]) < min(map(len, rows[:-1])))
 
     def beside(self, path: str) -> "DataFile":
-        """Returns another file, such as its index, that is read within the same allowance."""
-        return DataFile(Path(path), self._allowance)
+        """Returns another file, such as its index, from the same reader."""
+        return self._reader.file_at(Path(path))
 
     @cached_property
     def belies_its_name(self) -> bool:

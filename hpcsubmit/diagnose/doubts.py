@@ -9,7 +9,7 @@ from hpcsubmit.diagnose.data_files import DataFile
 from hpcsubmit.diagnose.failed import Evidence
 from hpcsubmit.diagnose.finders import Inputs
 from hpcsubmit.diagnose.input_checks import is_unproven
-from hpcsubmit.diagnose.own_limit import TIGHT_MIB
+from hpcsubmit.diagnose.own_limit import is_held_by_own_limit
 from hpcsubmit.model.finding import Finding
 from hpcsubmit.model.indexes import OF_BWA, OF_FORMATS
 from hpcsubmit.model.regexes import lazy_re
@@ -73,11 +73,7 @@ def _too_small_to_fill_memory(
 ) -> list[DataFile]:
     """Returns the inputs that are named like an index, if an allocation failed that their size does not explain."""
     memory_mib = job.asked.memory_mib if job.asked else None
-    if (
-        not memory_mib
-        or not _ONE_ALLOCATION.search(finding.quote)
-        or command.address_limit_mib < max(memory_mib, TIGHT_MIB)
-    ):
+    if not memory_mib or not _ONE_ALLOCATION.search(finding.quote) or is_held_by_own_limit(job, command):
         return []
     if _MOST_GROWTH * sum(file.size for file in inputs) > memory_mib * MIB:
         return []

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from hpcsubmit.diagnose.data_files import Allowance, DataFile
+from hpcsubmit.diagnose.data_files import DataFile, FileReader
 
 _MOST_INDEX_BYTES, _LONGEST_TITLE = 1 << 16, 1 << 14
 
@@ -45,7 +45,7 @@ def _belies_fai(fasta: DataFile, fai: Path) -> bool:
 
 def _belies_dictionary(fasta: DataFile, dictionary: Path) -> bool:
     """Only the start of a large file is known, so the two are compared as far as both go."""
-    declared = DataFile(dictionary, Allowance()).contigs if dictionary.is_file() else {}
+    declared = FileReader().file_at(dictionary).contigs if dictionary.is_file() else {}
     pairs = zip(fasta.sequences, declared.items(), strict=False)
     return any(
         name != other or (length and other_length not in (0, length)) for (name, length), (other, other_length) in pairs

@@ -9,13 +9,13 @@ from functools import cached_property
 from pathlib import Path
 
 from hpcsubmit.diagnose.command_words import FailedCommand
-from hpcsubmit.diagnose.data_files import Allowance, DataFile
+from hpcsubmit.diagnose.data_files import DataFile, FileReader
 from hpcsubmit.diagnose.doubts import with_doubts
 from hpcsubmit.diagnose.failed import Evidence
 from hpcsubmit.diagnose.input_checks import files_with_fault, proven_fault
 from hpcsubmit.diagnose.quotes import Quotes
 from hpcsubmit.dispatch.states import Cause
-from hpcsubmit.failures import COLLECTS, best_match, general_signature, signatures
+from hpcsubmit.failures import best_match, general_signature, signatures
 from hpcsubmit.jobs.named_paths import named_paths
 from hpcsubmit.model.finding import Finding, Related
 from hpcsubmit.model.source import Place
@@ -24,7 +24,7 @@ from hpcsubmit.system.files import read_ends, shown
 from hpcsubmit.system.log_lines import Line
 
 _NEARBY_LINES = 5
-_MOST_INPUTS, _MOST_FILES_KEPT = 200, 1000
+_MOST_INPUTS = 200
 # The inputs may show another cause than these.
 _OPEN_TO_DOUBT = (
     "download-failed",
@@ -47,19 +47,13 @@ class RunFiles:
 
     def __init__(self, jobs: Sequence[Evidence]) -> None:
         self._jobs = jobs
-        self._allowance = Allowance()
-        self._files: dict[tuple[int, int, str], DataFile] = {}
+        self._reader = FileReader()
 
     def read(self, paths: Sequence[Path]) -> dict[DataFile, Path]:
         """Returns the files at these paths, each with the first of its paths. What shards share is read once."""
-        if len(self._files) > _MOST_FILES_KEPT:
-            self._files.clear()  # each holds the bytes that were read of it
         found: dict[DataFile, Path] = {}
         for path in filter(os.path.isfile, paths):
-            status = path.stat()
-            if (key := (status.st_dev, status.st_ino, path.name)) not in self._files:
-                self._files[key] = DataFile(path, self._allowance)
-            found.setdefault(self._files[key], path)
+            found.setdefault(self._reader.file_at(path), path)
         return found
 
     @cached_property
@@ -101,7 +95,9 @@ def with_faulty_input(
     if finding.rule == "unknown-failure":
         return finding
     if _is_of_input(finding.rule):
-        files = files or _named_in_log(finding, inputs, quotes) or files_with_fault(finding.rule, inputs)
+        # A program names only one of two files that disagree, which may be the sound one.
+        both = files_with_fault(finding.rule, inputs) if finding.rule == "contigs-differ" else []
+        files = files or both or _named_in_log(finding, inputs, quotes) or files_with_fault(finding.rule, inputs)
     names, notes = [], []
     for file in files:
         path = inputs.get(file, file.path)
@@ -132,13 +128,6 @@ def _settled(
     """Returns the finding with the cause that the files and the command prove, and the files that prove it."""
     if closed := _closed_inputs(inputs, command.folder):
         return _as("permission-denied", finding), closed
-    # A program may exit with 0 after it has failed to read a damaged file, so that the next step misses its output.
-    if (
-        finding.rule == "file-missing"
-        and COLLECTS.match(finding.quote)
-        and (damaged := [f for f in inputs if f.is_damaged])
-    ):
-        return _as("input-corrupt", finding), damaged
     # A program that finds no file may say that it finds no index, or no records.
     may_lack_a_file = finding.rule in ("unknown-failure", "index-missing", "too-little-data", "wrong-arguments")
     if may_lack_a_file and (name := command.absent_input(bool(inputs))) and not _may_be_an_index(name, finding):
@@ -198,7 +187,7 @@ def _paths_given(command: FailedCommand) -> list[Path]:
     own = os.path.join(os.path.realpath(call), "")
     # What the job wrote itself is no input.
     given = [path for path in named if os.path.isfile(path) and not os.path.realpath(path).startswith(own)]
-    return [*call.glob("inputs/*/*"), *given]
+    return [*sorted(call.glob("inputs/*/*")), *given]
 
 
 def _linked(command: FailedCommand) -> list[Path]:

@@ -11,6 +11,7 @@ from hpcsubmit.diagnose import finders
 from hpcsubmit.diagnose.command_words import CHROMOSOME, FailedCommand
 from hpcsubmit.diagnose.data_files import DataFile
 from hpcsubmit.diagnose.finders import Finder, Inputs, each
+from hpcsubmit.failures import COLLECTS
 from hpcsubmit.model.regexes import lazy_re
 
 _SORTED = lazy_re(r"\.(bam|cram|sam|bcf|(vcf|bed|gtf|gff3?)(\.b?gz)?)$")
@@ -69,6 +70,8 @@ _OF_AN_UNFIT_INDEX = (*_MISREAD, "contigs-differ", "index-missing", "reference-m
 # The first that finds a file wins.
 _CHECKS = (
     InputFault("input-corrupt", each(lambda file: file.is_damaged), overrules=_OF_AN_UNREADABLE_FILE),
+    # A program may exit with 0 after it has failed to read a damaged file, so that the next step misses its output.
+    InputFault("input-corrupt", each(lambda file: file.is_damaged), f"(?m)^{COLLECTS.pattern}", ("file-missing",)),
     InputFault("input-corrupt", each(lambda file: file.is_empty_data), overrules=_OF_AN_EMPTY_FILE),
     InputFault("input-format", each(lambda file: file.belies_its_name), overrules=_OF_AN_UNREADABLE_FILE),
     InputFault("input-corrupt", finders.cut_off_references, overrules=_OF_AN_UNREADABLE_FILE),
@@ -152,7 +155,7 @@ _SEEN_IN_FILES = {check.rule for check in _CHECKS} - {"too-little-data"}
 _SUSPECTS: dict[str, tuple[Finder, int]] = {
     "input-corrupt": (each(lambda file: not file.size and _SORTED.search(file.path.name)), 3),
     "index-missing": (finders.without_index, 1),
-    "input-unsorted": (each(lambda file: _SORTED.search(file.path.name)), 1),
+    "input-unsorted": (each(lambda file: file.kind and _SORTED.search(file.path.name)), 1),
     "pairs-differ": (each(lambda file: _READS.search(file.path.name)), 2),
 }
 
@@ -233,7 +236,7 @@ def _lacks_a_named_contig(inputs: Inputs, command: FailedCommand) -> bool:
 def files_with_fault(rule: str, inputs: Inputs) -> list[DataFile]:
     """Returns the inputs that show the cause that the log gave, or else the only ones that it could mean."""
     for check in _CHECKS:
-        is_proof = not check.subject or rule in ("input-unsorted", "duplicate-names")
+        is_proof = not check.subject or rule in ("input-unsorted", "duplicate-names", "contigs-differ")
         if check.rule == rule and is_proof and (files := check.find(inputs)):
             # Few annotations are sorted, and few programs mind.
             others = [file for file in files if file.kind != "annotation"] if rule == "input-unsorted" else []

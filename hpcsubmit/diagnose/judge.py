@@ -66,7 +66,7 @@ def judge(job: Evidence, run_files: RunFiles | None = None) -> Finding | Uncheck
         finding = with_faulty_input(finding, job, command, quotes, run_files)
     severity: Severity = "warning" if job.disputed else "error"
     finding = replace(finding, severity=severity, calls=_calls(job), override=_override(job, finding.rule))
-    return with_own_limit(finding, command) if command and not (seen and seen.signature.kill) else finding
+    return with_own_limit(finding, job, command) if command and not (seen and seen.signature.kill) else finding
 
 
 def _output_unread(job: Evidence, quotes: Quotes) -> Finding:

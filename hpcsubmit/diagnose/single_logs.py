@@ -3,6 +3,7 @@
 import re
 import shutil
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from hpcsubmit.diagnose.failed import Evidence, read_report
@@ -20,7 +21,8 @@ from hpcsubmit.system.log_lines import Level, Line, last_lines, level_of
 _SLURM_LOG = lazy_re(r"slurm-(\d+)(?:_(\d+))?\.(?:out|err)")
 _SUCCESS = lazy_re(r"workflow finished with status 'Succeeded'|^Successfully completed\.|Cromwell finished success")
 _QUOTES_A_FAILURE = lazy_re(
-    r"^STDERR(_CONTENTS)?=|^Execution halted$|exited with return code|evaluation failed for|\bfailed \(during "
+    r"\bRC=-?[1-9]|^STDERR_CONTENTS=|^Execution halted$|exited with return code -?[1-9]|evaluation failed for"
+    r"|\bfailed \(during "
 )
 _LAST_WORDS = 3
 
@@ -65,7 +67,9 @@ def _ends_in_a_complaint(lines: Sequence[Line]) -> bool:
     if lines[-1].is_complaint:
         return True
     last = [line for line in lines if not line.in_usage][-REACH[Level.WARNING] :]
-    return any(_QUOTES_A_FAILURE.search(line.text) for line in last)
+    # A program that logs its progress again has gone on after the failure.
+    since_progress = takewhile(lambda line: line.level != Level.HARMLESS, reversed(last))
+    return any(_QUOTES_A_FAILURE.search(line.text) for line in (last[-1:] + list(since_progress)))
 
 
 def _engine_verdict(ends: Sequence[Sequence[Line]]) -> Cause | None:

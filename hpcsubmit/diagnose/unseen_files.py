@@ -12,7 +12,7 @@ from hpcsubmit.failures import (
     Signature,
     follows_an_exception,
     follows_another_programs_error,
-    signature_of,
+    general_signature,
 )
 from hpcsubmit.jobs import task_folder
 from hpcsubmit.model.regexes import lazy_re
@@ -72,7 +72,7 @@ def absent_file(ends: Iterable[list[Line]], folder: Path) -> LogMatch | None:
             gives_no_reason = line.level >= Level.PLAIN and not _OTHER_REASON.search(line.text)
             if found and gives_no_reason and not _OF_NO_INPUT.search(line.text) and is_absent(found[1], folder):
                 place = line.place._replace(column=found.start(1) + 1, width=len(found[1]))
-                return LogMatch(signature_of("file-missing"), place)
+                return LogMatch(general_signature("file-missing"), place)
             if line.level == Level.ERROR and not line.is_echo:
                 break
     return None

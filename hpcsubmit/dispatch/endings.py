@@ -8,6 +8,8 @@ from hpcsubmit.dispatch.states import Cause, Ending
 from hpcsubmit.failures import LogMatch, best_match, kill_in
 from hpcsubmit.jobs import task_folder
 from hpcsubmit.schedulers.client import AccountingRecord
+from hpcsubmit.shell.limits import address_limit_mib
+from hpcsubmit.system.files import read_ends
 
 # By the rule of a log's signature.
 CAUSES = {
@@ -43,6 +45,8 @@ def judged(run: Run, attempt: Attempt, code: int | None, record: AccountingRecor
     shares_end = was_cut_short or attempt.batch.chunk == 1
     seen = best_match([run.log_of(attempt), folder / "stderr"] if shares_end else [folder / "stderr"])
     cause = CAUSES.get(seen.signature.rule) if seen else None
+    if seen and cause == Cause.MEMORY and not seen.signature.kill and _limits_its_own_memory(folder, attempt):
+        cause = None
     if shares_end:
         logged = kill_in_log(run, attempt)
         recorded = kill_in_record(record) or _limit_reached(run, attempt, record)
@@ -60,6 +64,11 @@ def judged(run: Run, attempt: Attempt, code: int | None, record: AccountingRecor
         return Ending(Cause.OK, code)
     suspect = node if _may_be_the_nodes_fault(run, attempt, record, seen) else None
     return Ending(Cause.LOST if code is None else Cause.EXIT, code, suspect=suspect)
+
+
+def _limits_its_own_memory(folder: Path, attempt: Attempt) -> bool:
+    """Says whether more memory could not help the command. A limit near the job's memory may be worked out from it."""
+    return 2 * address_limit_mib(read_ends(folder / "command", 1 << 20)) < (attempt.batch.asked.memory_mib or 0)
 
 
 def _was_never_reached(run: Run, attempt: Attempt) -> bool:

@@ -1,15 +1,17 @@
 """What is wrong inside an input or its index, whatever the program calls it."""
 
 import gzip
+import os
 import re
 import struct
 import zlib
 from pathlib import Path
 
 import pytest
-from drive import task, wdl
+from drive import task, wdl, write
 from test_proofs import BED, FASTA, UNKNOWN, bam, fastq, finding_of, vcf
 
+from hpcsubmit.diagnose.data_files import FileReader
 from hpcsubmit.diagnose.verdict import diagnose
 
 GTF = 'chr1\ts\texon\t1\t5\t.\t+\t.\tgene_id "a";\n'
@@ -140,12 +142,30 @@ def test_a_file_that_a_program_on_the_host_cannot_open_is_not_out_of_its_sight()
     assert finding_of(said, {"a.bam": HEADER + SAM}).rule != "path-not-visible"
 
 
-def test_more_memory_is_not_advised_for_a_command_that_limits_itself(hpcsubmit):
-    command = "ulimit -v 102400; echo '  what():  std::bad_alloc' >&2; exit 1"
-    words = "--scheduler", "local", "--retries", "0", "--wait", "--dir", "run"
-    hpcsubmit("submit", wdl(task(command)), *words, expect=1)
+@pytest.mark.parametrize(
+    ("limit", "attempts", "is_blamed"),
+    [
+        ("ulimit -v 102400", 1, True),
+        ("most=102400; ulimit -S -d $most", 1, True),
+        ("ulimit -v 64000000", 2, False),
+        ("# ulimit -v 102400", 2, False),
+        ("if false; then ulimit -v 102400; fi", 2, False),
+    ],
+)
+def test_a_command_that_limits_itself_gets_no_more_memory(hpcsubmit, limit, attempts, is_blamed):
+    command = f"{limit}\necho '  what():  std::bad_alloc' >&2; exit 1"
+    words = "--scheduler", "local", "--retries", "1", "--wait", "--dir", "run"
+    hpcsubmit("submit", wdl(task(command, 'memory: "500 MiB"')), *words, expect=1)
     (finding,) = diagnose(Path("run")).findings
-    assert finding.rule == "out-of-memory" and "`ulimit` of 100 MiB" in finding.message and not finding.override
+    assert finding.rule == "out-of-memory" and len(list(Path("run").rglob("rc"))) == attempts
+    assert ("`ulimit` of 100 MiB" in finding.message) == is_blamed and bool(finding.override) != is_blamed
+
+
+def test_an_index_that_shards_share_is_read_once():
+    reader = FileReader()
+    data, index = write("a.bam", HEADER), write("a.bam.bai", "BAI")
+    os.link(index, write("shard/other", "").with_name("a.bam.bai"))
+    assert reader.file_at(Path(data)).beside(str(index)) is reader.file_at(Path("shard/a.bam.bai"))
 
 
 @pytest.mark.parametrize(
@@ -153,6 +173,8 @@ def test_more_memory_is_not_advised_for_a_command_that_limits_itself(hpcsubmit):
     [
         ("Error reading a.fa.ann : Unexpected end of file", {"a.fa": FASTA, "a.fa.ann": ""}, ["a.fa.ann"]),
         ("Error reading a.fa.ann : Unexpected end of file", {"a.fa": FASTA}, []),
+        ("Error: chromosome 1 does not exist in a.fa", {"a.fa": FASTA, "b.bed": "1\t1\t5\n"}, ["a.fa", "b.bed"]),
+        ("Error: .bim file has a split chromosome.", {"a.bed": b"\x6c\x1b\x01", "a.bim": "1 a 0 1 A C\n"}, []),
         ("Error: could not find the index\nCommand: tool a.fa", {"a.fa": FASTA, "db.tar": "db" + "\0" * 9}, []),
         (
             "Error: the input is not sorted\nscript: line 1: 7 Aborted tool a.gtf $b",

@@ -291,7 +291,9 @@ def test_the_innermost_error_of_a_chain_is_the_cause(finding, stderr, rule, word
     assert found["rule"] == rule and word in found["help"] and ("offline" in found["help"]) == (word == "offline")
 
 
-@pytest.mark.parametrize("line", ["taskset: failed to read a mask", "toil.batchSystems.InsufficientResources: no disk"])
+@pytest.mark.parametrize(
+    "line", ["taskset: failed to read a mask", "toil.batchSystems.InsufficientResources: no disk", "PID=1, RC=2"]
+)
 def test_a_single_log_that_ends_in_a_complaint_has_failed(finding, line):
     assert line in finding(write("job.log", f"starting\n{line}\n"))["related"][0]["message"]
 
@@ -329,6 +331,16 @@ def test_failed_shards_are_compared_with_good_ones_by_node(hpcsubmit, shards, na
     assert [message.partition("the node ")[2][0] for message in warnings] == named
 
 
-@pytest.mark.parametrize("text", ["", "working\n", "\0\1\2"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "working\n",
+        "\0\1\2",
+        "PID=1, RC=0\nSTDERR=merging from 2 files\nSTDOUT=a.bam\n",
+        "the step exited with return code 0\n",
+        "the first try exited with return code 1\nINFO the second try went well\n",
+    ],
+)
 def test_a_log_that_cannot_be_judged_is_not_called_sound(hpcsubmit, text):
     assert hpcsubmit("diagnose", write("job.log", text)).out.endswith("but 1 could not be judged.\n")

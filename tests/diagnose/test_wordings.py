@@ -32,6 +32,7 @@ def test_lines_of_real_programs(rule):
         ("tool: out of memory\nscript: line 3: 71 Killed tool", "out-of-memory"),
         ("FATAL:   container creation failed\nError: exit code 137", "container-start-failed"),
         ("Error: tool exited with exit code 1", None),
+        ("java.lang.OutOfMemoryError: Java heap space\nThis program ran out of memory.", "heap-too-small"),
         ("Evaluating a[0] failed: Failed to find index Success(WomInteger(0)) on array:", "expression-failed"),
         (
             "FATAL:   container creation failed: lstat /var/apptainer: no such file or directory",
