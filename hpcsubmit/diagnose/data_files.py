@@ -19,6 +19,7 @@ from hpcsubmit.model.regexes import lazy_re
 
 # Every whole BGZF file, such as a BAM, ends with this empty block.
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+_BIG_VERSION_4 = (bytes.fromhex("26fc8f880400"), bytes.fromhex("ebf289870400"))
 _GZIP = _BGZF_END[:2]
 # A plain gzip file has no such mark, so it must be unpacked. Only small ones are.
 _MOST_GZIP_BYTES, _MOST_GZIP_BYTES_IN_ALL = 16 << 20, 32 << 20
@@ -74,7 +75,7 @@ class FileReader:
         status = path.stat()
         key = status.st_dev, status.st_ino, path.name
         # The file that was used longest ago is dropped, since each holds the bytes that were read of it.
-        self._files[key] = self._files.pop(key, None) or DataFile(path, self)
+        self._files[key] = self._files.pop(key) if key in self._files else DataFile(path, self)
         if len(self._files) > _MOST_FILES_KEPT:
             del self._files[next(iter(self._files))]
         return self._files[key]
@@ -186,11 +187,13 @@ class DataFile:
         return self.text[257:262] == b"ustar"
 
     def _lacks_its_end(self) -> bool:
-        """BGZF has a closing block, and so has CRAM 3."""
+        """BGZF and CRAM 3 have a closing block. BigWig and bigBed end in the four bytes with which they start."""
         with suppress(OSError), self.path.open("rb") as stream:
             stream.seek(max(0, self.size - 40))
             if self.text.startswith(b"CRAM\x03"):
                 return b"EOF" not in stream.read()
+            if self.text.startswith(_BIG_VERSION_4):
+                return not stream.read().endswith(self.text[:4])
             return self.packing == "bgzf" and not stream.read().endswith(_BGZF_END)
         return False
 
@@ -241,13 +244,13 @@ class DataFile:
         return self.path.suffix in _PACKED and self.size > 0
 
     @property
+    def is_gff3(self) -> bool:
+        """It differs from GTF only in how it writes a record's attributes."""
+        return self.kind == "annotation" and bool(re.search(rb"\t(ID|Parent)=", self.text[:_HEAD_BYTES]))
+
+    @property
     def is_gff_named_gtf(self) -> bool:
-        """The two formats differ only in how they write a record's attributes."""
-        return (
-            self._ending == ".gtf"
-            and self.kind == "annotation"
-            and bool(re.search(rb"\t(ID|Parent)=", self.text[:_HEAD_BYTES]))
-        )
+        return self._ending == ".gtf" and self.is_gff3
 
     @property
     def lacks_its_header(self) -> bool:

@@ -16,7 +16,7 @@ from hpcsubmit.model.regexes import lazy_re
 
 _SORTED = lazy_re(r"\.(bam|cram|sam|bcf|(vcf|bed|gtf|gff3?)(\.b?gz)?)$")
 _READS = lazy_re(r"\.f(ast)?q(\.gz)?$")
-_REGION = lazy_re(rf"({CHROMOSOME})(:[\d,-]+)?|[\w.]+:\d[\d,]*-[\d,]+")
+_REGION = lazy_re(rf"({CHROMOSOME})(:[\d,:-]+)?|[\w.]+:\d[\d,]*-[\d,]+")
 # The names of formats, by the kind that `DataFile` gives such a file. It knows none of the last kind.
 _FORMAT = lazy_re(
     r"""(?x) (?<![\w.])(?: (?P<alignments>[sb]am|cram) | (?P<variants>[vb]cf) | (?P<fasta>fasta)
@@ -92,6 +92,7 @@ _CHECKS = (
     InputFault("input-format", each(lambda file: file.has_bad_intervals)),
     InputFault("input-format", each(lambda file: file.belies_its_packing), _OF_READING, is_odd=True),
     InputFault("input-format", each(lambda file: file.is_gff_named_gtf), "gtf|attribute|_id", ("name-not-in-input",)),
+    InputFault("input-format", each(lambda file: file.is_gff3), "(gene|transcript)_id", ("name-not-in-input",)),
     InputFault("input-format", each(lambda file: file.lacks_its_header), _OF_READING, is_odd=True),
     InputFault("input-format", each(lambda file: file.packing), r"\ufffd|\x1f|x8b"),
     InputFault("input-format", each(lambda file: file.kind == "variants" and file.packing == "gzip"), r"bgz|tabix"),
@@ -169,6 +170,8 @@ def proven_fault(rule: str, inputs: Inputs, command: FailedCommand) -> tuple[str
         explains_it = is_unshown and (check.is_odd or not check.subject)
         if (explains_it or ((is_open or rule in check.overrules) and is_spoken_of)) and (files := check.find(inputs)):
             return check.rule, files
+    if is_open and (empty := [file for file in inputs if not file.size and command.names(file.path.name)]):
+        return "input-corrupt", empty
     if rule == "reference-missing":
         # The program was given a reference, so that one lacks the contig.
         files = [file for file in inputs if file.kind == "fasta" and command.option_of(file)]

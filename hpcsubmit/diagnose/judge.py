@@ -53,8 +53,8 @@ def judge(job: Evidence, run_files: RunFiles | None = None) -> Finding | Uncheck
     seen = next((each for each in found if each.likely), None)
     if not job.cause and not (seen and _shows_an_end(seen)):
         return _unended(job, seen)
-    seen = _best_explanation(job, seen, found, quotes)
     command = FailedCommand(job.folder, quotes.ends.values()) if job.folder else None
+    seen = _best_explanation(job, seen, found, quotes, command)
     if seen and command and command.follows_a_failed_step(seen):
         found = [each for each in found if not each.signature.symptom]
         # The errors after that step only follow from it, so they do not overrule its line.
@@ -80,7 +80,9 @@ def _output_unread(job: Evidence, quotes: Quotes) -> Finding:
     return Finding("output-missing", "error", message, job.place, help, _calls(job), cause=_kind_of(message))
 
 
-def _best_explanation(job: Evidence, seen: LogMatch | None, found: list[LogMatch], quotes: Quotes) -> LogMatch | None:
+def _best_explanation(
+    job: Evidence, seen: LogMatch | None, found: list[LogMatch], quotes: Quotes, command: FailedCommand | None
+) -> LogMatch | None:
     """Prefers a known kill to the likeliest line of the logs, and a file that the job lacked to a vague line."""
     if job.cause in _RULES:
         seen = _of_kill(job, found)
@@ -91,8 +93,8 @@ def _best_explanation(job: Evidence, seen: LogMatch | None, found: list[LogMatch
         seen = next((each for each in found if each.signature.rule == "command-not-found"), None)
     if seen and seen.signature.rule == "file-missing" and (option := _unknown_option_above(seen, found)):
         return option
-    if job.folder and (not seen or (seen.signature.loose and seen.signature.rule in _FOLLOW_AN_ABSENT_FILE)):
-        return absent_file(quotes.ends.values(), job.folder) or seen
+    if command and (not seen or (seen.signature.loose and seen.signature.rule in _FOLLOW_AN_ABSENT_FILE)):
+        return absent_file(quotes.ends.values(), command.folder, command.text) or seen
     return seen
 
 

@@ -22,7 +22,7 @@ _SLURM_LOG = lazy_re(r"slurm-(\d+)(?:_(\d+))?\.(?:out|err)")
 _SUCCESS = lazy_re(r"workflow finished with status 'Succeeded'|^Successfully completed\.|Cromwell finished success")
 _QUOTES_A_FAILURE = lazy_re(
     r"\bRC=-?[1-9]|^STDERR_CONTENTS=|^Execution halted$|exited with return code -?[1-9]|evaluation failed for"
-    r"|\bfailed \(during "
+    r"|\bfailed \(during |returned non-zero exit status|died with signal \d"
 )
 _LAST_WORDS = 3
 

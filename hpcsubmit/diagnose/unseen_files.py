@@ -62,7 +62,7 @@ def unseen_file(ends: Iterable[list[Line]], in_container: bool) -> LogMatch | No
     return None
 
 
-def absent_file(ends: Iterable[list[Line]], folder: Path) -> LogMatch | None:
+def absent_file(ends: Iterable[list[Line]], folder: Path, script: str) -> LogMatch | None:
     """Find a last complaint about a file that cannot be opened, where the disk shows that it does not exist."""
     for lines in ends:
         for line in reversed([line for line in lines if not line.in_usage][-LOOSE_REACH:]):
@@ -70,12 +70,18 @@ def absent_file(ends: Iterable[list[Line]], folder: Path) -> LogMatch | None:
                 break
             found = _UNOPENED.search(line.place.text)
             gives_no_reason = line.level >= Level.PLAIN and not _OTHER_REASON.search(line.text)
-            if found and gives_no_reason and not _OF_NO_INPUT.search(line.text) and is_absent(found[1], folder):
+            is_of_an_input = found and not _OF_NO_INPUT.search(line.text) and _has_a_known_place(found[1], script)
+            if found and gives_no_reason and is_of_an_input and is_absent(found[1], folder):
                 place = line.place._replace(column=found.start(1) + 1, width=len(found[1]))
                 return LogMatch(general_signature("file-missing"), place)
             if line.level == Level.ERROR and not line.is_echo:
                 break
     return None
+
+
+def _has_a_known_place(name: str, script: str) -> bool:
+    """A program may leave out the folder of a file whose name it has made from a prefix, such as `results/S1`."""
+    return not re.search(rf"/{re.escape(name.partition('.')[0])}(?![\w./-])", script)
 
 
 def is_absent(path: str, folder: Path) -> bool:

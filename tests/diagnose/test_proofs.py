@@ -15,7 +15,8 @@ from hpcsubmit.diagnose.verdict import diagnose
 UNKNOWN = "unknown-failure"
 VCF = "##fileformat=VCFv4.2\n##contig=<ID=chr1,length=8>\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
 FASTA, BED, TABLE = ">chr1\nACGTACGT\n", "chr1\t1\t5\n", "id,a\nx,1\n"
-BAI = b"BAI\1" + bytes(4)
+BAI, BIGWIG = b"BAI\1" + bytes(4), bytes.fromhex("26fc8f880400")
+GFF3 = "chr1\ts\texon\t1\t5\t.\t+\t.\tID=a\n"
 
 
 def fastq(*names):
@@ -54,6 +55,10 @@ def finding_of(said, files, command="tool", rc=1):
         ("no luck", {"a.cram": b"CRAM\3\0" + bytes(99) + b"\xe0EOF" + bytes(25)}, UNKNOWN),
         ("Error: invalid FASTQ record", {"a.fq": fastq("a", "b")[:-8]}, "input-corrupt"),
         ("IndexError: list index out of range", {"a.bed": ""}, "input-corrupt"),
+        ("RuntimeError: no luck with a.bed", {"a.bed": ""}, "input-corrupt"),
+        ("no luck", {"a.bw": BIGWIG + bytes(99)}, "input-corrupt"),
+        ("no luck", {"a.bw": BIGWIG + bytes(99) + BIGWIG[:4]}, UNKNOWN),
+        ("Error: it does not contain a 'gene_id' attribute", {"a.gff3": GFF3}, "input-format"),
         ("no luck", {"a.tar.gz": "<html>\n"}, "input-format"),
         ("no luck", {"a.bed": "chr1\t9\t5\n"}, "input-format"),
         ("no luck", {"a.bed": "chr1 5 9\n"}, "input-format"),
@@ -257,3 +262,8 @@ def test_a_program_that_is_named_by_a_relative_path_is_no_missing_file():
 )
 def test_a_healthy_input_is_not_blamed_for_a_word_in_passing(said, command, rc, rule):
     assert finding_of(said, {"a.vcf.gz": gzip.compress(vcf(1).encode())}, command=command, rc=rc).rule == rule
+
+
+@pytest.mark.parametrize(("prefix", "rule"), [("s1", "file-missing"), ("/results/s1", UNKNOWN)])
+def test_a_file_that_is_named_without_its_folder_is_not_sought_in_the_working_one(prefix, rule):
+    assert finding_of("Error: error opening s1.regions.bed.gz", {}, f"tool {prefix}").rule == rule

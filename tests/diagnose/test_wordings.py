@@ -32,6 +32,12 @@ def test_lines_of_real_programs(rule):
         ("tool: out of memory\nscript: line 3: 71 Killed tool", "out-of-memory"),
         ("FATAL:   container creation failed\nError: exit code 137", "container-start-failed"),
         ("Error: tool exited with exit code 1", None),
+        ("KeyError: 'truncated'", None),
+        ("samblaster: Output           0 split reads to split.sam", None),
+        ("[E::bcf_hdr_parse] Could not parse the header, sample line not found", "input-format"),
+        ("RuntimeException: Property: '/data/GRCh38.genome' not found", None),
+        ("ERROR  : Failed to resolve path to /var/mnt/container: No such file or directory", "container-start-failed"),
+        ("ERROR: You must install squashfs-tools to build images\nERROR: pulling failed!", "mksquashfs-missing"),
         ("java.lang.OutOfMemoryError: Java heap space\nThis program ran out of memory.", "heap-too-small"),
         ("Evaluating a[0] failed: Failed to find index Success(WomInteger(0)) on array:", "expression-failed"),
         (
