@@ -85,6 +85,11 @@ class Signature(NamedTuple):
     loose: bool = False
     last_resort: bool = False
 
+    @property
+    def is_a_tools(self) -> bool:
+        """Says whether it has the words in which a task's programs refuse their data or their arguments."""
+        return self.of_input or self.rule == "option-unknown" or (self.loose and self.rule == "wrong-arguments")
+
 
 class LogMatch(NamedTuple):
     """A signature, and the last line of a log that shows it."""
@@ -338,6 +343,9 @@ def _last_places(log: Path, lines: Sequence[Line], candidates: Sequence[Signatur
         possible = _loose_signatures(_without_own_numbers(place.text.lower()))
         places |= {candidates.index(each): span for each in possible if (span := _loose_span(each, place))}
     places = {rank: place for rank, place in places.items() if _fits_what_is_above(candidates[rank], place, lines)}
+    # Engines have the same words for an array's index, a struct's field or a function's arguments.
+    of_an_engine = {line.place.line for line in lines if line.is_an_engines} if places else ()
+    places = {r: place for r, place in places.items() if not (place.line in of_an_engine and candidates[r].is_a_tools)}
     # A line that shows several signatures counts only for the first in the table, which is put in last here.
     by_line = {places[rank].line: rank for rank in sorted(places, reverse=True)}
     return [(candidates[rank], places[rank]) for rank in by_line.values()]

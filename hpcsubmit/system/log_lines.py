@@ -83,6 +83,12 @@ _MESSAGE = lazy_re(
 _FIGURE = lazy_re(r"(^|: )\W*\d[\d,]* [\w+]|^\W*[A-Z]\w+(ed|nd) \d[\d,]* |:\s+\d[\d,.]*%?( \(.*\))?\s*$")
 # Each worker of a distributed PyTorch job starts its lines like this, and so do wrappers that quote a program.
 _SPEAKER = lazy_re(r"^(\[rank\d+\]: |STD(ERR|OUT)=)")
+# An engine speaks for itself in these lines, unless they pass on what a task wrote.
+_ENGINE = lazy_re(
+    r'cromwell-system-akka|WorkflowManagerActor|\|caper\.\w+\||miniwdl-run |^\s*"message": "|^Error\(s\): '
+)
+_QUOTES_A_TASK = lazy_re(r"bytes\]|stderr", re.I)
+_CROMWELL_FRAME = lazy_re(r"\s+at (cromwell|wom|wdl|wdl4s)\.")
 _OPTION = lazy_re(r"\s+--?[A-Za-z]")
 _CRASH = lazy_re(r"(^|\d )(Killed|Aborted|Segmentation fault|Bus error|Terminated)\b")
 
@@ -102,6 +108,7 @@ class Line(NamedTuple):
     place: Place
     in_usage: bool = False  # it is part of a program's usage text, which may hold any words
     frame: str = ""  # the innermost frame of the Python traceback that ends in it
+    thrown_by_cromwell: bool = False  # the Java stack trace below it goes through Cromwell's code
 
     @property
     def level(self) -> Level:
@@ -111,6 +118,11 @@ class Line(NamedTuple):
     def is_complaint(self) -> bool:
         """Says whether it tells of a failure, with or without a word for its level."""
         return self.level == Level.ERROR or (self.level == Level.PLAIN and bool(_COMPLAINT.search(self.place.text)))
+
+    @property
+    def is_an_engines(self) -> bool:
+        """Says whether a workflow engine speaks in it of its own work."""
+        return bool(self.thrown_by_cromwell or _ENGINE.search(self.text)) and not _QUOTES_A_TASK.search(self.text)
 
     @property
     def is_routine(self) -> bool:
@@ -179,7 +191,8 @@ def last_lines(log: Path) -> list[Line]:
         parts = block.removesuffix(b"\n").rsplit(b"\n", MOST_LAST_LINES)[-MOST_LAST_LINES:]
         start = first + block.removesuffix(b"\n").count(b"\n") - len(parts) + 1
         raw = [*raw, *enumerate(parts, start)][-MOST_LAST_LINES:]
-    saying, frames, frame = [], {}, ""
+    saying: list[tuple[int, str]] = []
+    frames, frame, of_cromwell = {}, "", set()
     for number, data in raw:
         text = data.rstrip().rpartition(b"\r")[2].lstrip(b"\0")[:LONGEST_LINE].decode(errors="replace")
         own_words = _SPEAKER.sub("", text)
@@ -190,10 +203,15 @@ def last_lines(log: Path) -> list[Line]:
             frames[number], frame = frame, ""
         if not frame and not _FILLER.search(own_words):
             saying.append((number, text))
+        elif saying and _CROMWELL_FRAME.match(text):
+            of_cromwell.add(saying[-1][0])
     name = shown(log)
     places = (Place(name, n, len(text) - len(text.lstrip()) + 1, len(text.strip()), text) for n, text in saying)
     usage = _usage_texts([text for _, text in saying])
-    return [Line(place, index in usage, frames.get(place.line, "")) for index, place in enumerate(places)]
+    return [
+        Line(place, index in usage, frames.get(place.line, ""), place.line in of_cromwell)
+        for index, place in enumerate(places)
+    ]
 
 
 def _usage_texts(texts: list[str]) -> set[int]:
