@@ -107,3 +107,36 @@ def test_an_error_that_is_written_to_both_streams_does_not_overrule_itself():
     last = "ERROR: Please rename sequences listed above!"
     assert cause_of(last, f"ERROR: Duplicated sequence name s1\n{last}") == "duplicate-names"
     assert cause_of("KeyError: 1", f"ERROR: Duplicated sequence name s1\n{last}") is None
+
+
+@pytest.mark.parametrize(
+    ("log", "rule"),
+    [
+        ("Unable to determine that job is alive, and /x/call-a/execution/rc does not exist.", None),
+        ("IOException: Could not read from gs://b/call-x/rc: File not found", None),
+        ("# insufficient memory for the Java Runtime Environment\n# Cannot create GC thread.", "thread-limit"),
+        ("Failed to evaluate input 'disk' (reason 1 of 1): FileNotFoundException: /data/ref.fa", "input-missing"),
+        ("docker: invalid reference format.", "image-pull-failed"),
+        ("docker: failed to register layer: Error processing tar file: unexpected EOF.", "image-pull-failed"),
+        ("AccessDeniedException: 403 a@b does not have storage.objects.create access", "permission-denied"),
+        ("A USER ERROR has occurred: Number of read groups must be >= 1, but is 0", "read-group-missing"),
+        ("IllegalStateException: The covariates table is missing ReadGroup a in RecalTable0", "name-not-in-input"),
+        ("/usr/bin/env: \u2018python\\r\u2019: No such file or directory", "unrunnable-script"),
+        ("BatchException: TooManyRequestsException", None),
+        ("java.net.SocketException: Unexpected end of file from server", None),
+        ("mktemp: failed to create directory via template 'cromwell-executions/a/tmp.X': No such", "path-not-visible"),
+        ("slurm_load_jobs error: Invalid job id specified", None),
+        ("srun: error: Unable to confirm allocation for job 1: Invalid job id specified", "inherited-variables"),
+        ("runtime/cgo: pthread_create failed: Operation not permitted", None),
+        ("HTTPError: 404 Client Error: Not Found for url: http://localhost:8000/api/workflows/v1/a", None),
+        ("java.net.UnknownHostException: metadata.google.internal", None),
+        ("ImportError: /lib/x.so: cannot allocate memory in static TLS block", None),
+        ("Error: cannot allocate vector of size 134217728 Tb", None),
+        ("Error: cannot allocate vector of size 134.2 Gb", "out-of-memory"),
+        ("java.lang.NoClassDefFoundError: javax/xml/bind/JAXBException", "version-mismatch"),
+        ("java.sql.SQLIntegrityConstraintViolationException: Duplicate entry 'a' for key 'b'", None),
+        ("ERROR: (gcloud.storage.cp) The requested project foo was not found.", None),
+    ],
+)
+def test_familiar_words_with_another_cause(log, rule):
+    assert cause_of(log) == rule
