@@ -169,3 +169,9 @@ def test_local_jobs_follow_what_a_cluster_says_of_tasks_and_name_what_they_leave
     assert "yes /var/tmp 0.5" in result.out
     assert "local jobs leave out `epilogue`, `scratch` and `container.runtime` of site.toml" in result.err
     assert not Path("cleared").exists()
+
+
+def test_a_folder_for_the_jobs_that_cannot_be_made_is_named(hpcsubmit, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(Path("state").absolute()))
+    write("state/hpcsubmit/local-jobs", "")
+    assert "local-jobs: File exists" in hpcsubmit("submit", wdl(task("true")), *LOCAL, expect=1).err

@@ -85,7 +85,8 @@ class LocalCommands(Commands):
         except (OSError, subprocess.CalledProcessError) as error:
             with suppress(OSError):
                 (_folder() / job).unlink()
-            raise SchedulerError(f"cannot start the job: {reason(error)}") from None
+            place = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
+            raise SchedulerError(f"cannot start the job: {place}{reason(error)}") from None
         return job
 
     def queue(self, ids: Sequence[str], everything: bool) -> Iterator[QueueEntry]:
