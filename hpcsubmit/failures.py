@@ -45,7 +45,7 @@ _FAULT_OF_A_FILE = lazy_re(
 _OR = lazy_re(r"\bor\b")
 # The name of a key, of a folder, of a data file, or of the subcommand that speaks, as in `samtools index: ...`.
 _NAME = lazy_re(
-    r"(?<=keyerror: ')\w+|(?<=/)[\w.-]+(?=/)"
+    r"(?<=keyerror: ')(?!chr)[a-z]\w+|(?<=/)[\w.-]+(?=/)"
     r"|(?<![\w-])[\w-]+(?=\.(f(ast)?[aq]|[sb]am|cram|[vb]cf|bed|g[tf]f3?|[ct]sv)\b)"
     r"|(?:^|(?<=tools )|(?<=\w-))(index|sort)(?=: )|(?<=^\[)\w*index\w*(?=\] )|(?<=::)index(?=::)"
 )

@@ -21,8 +21,8 @@ from hpcsubmit.system.log_lines import Level, Line, last_lines, level_of
 _SLURM_LOG = lazy_re(r"slurm-(\d+)(?:_(\d+))?\.(?:out|err)")
 _SUCCESS = lazy_re(r"workflow finished with status 'Succeeded'|^Successfully completed\.|Cromwell finished success")
 _QUOTES_A_FAILURE = lazy_re(
-    r"\bRC=-?[1-9]|^STDERR_CONTENTS=|^Execution halted$|exited with return code -?[1-9]|evaluation failed for"
-    r"|\bfailed \(during |returned non-zero exit status|died with signal \d"
+    r"(PID|SHARD_IDX)=.*, RC=-?[1-9]|^STDERR_CONTENTS=|^Execution halted$|exited with return code -?[1-9]"
+    r"|evaluation failed for|\bfailed \(during |returned non-zero exit status|died with signal \d"
 )
 _LAST_WORDS = 3
 

@@ -339,6 +339,7 @@ def test_failed_shards_are_compared_with_good_ones_by_node(hpcsubmit, shards, na
         "\0\1\2",
         "PID=1, RC=0\nSTDERR=merging from 2 files\nSTDOUT=a.bam\n",
         "the step exited with return code 0\n",
+        "chr1\t5\t.\tA\tC\t.\t.\tDP=9;RC=4\n",
         "the first try exited with return code 1\nINFO the second try went well\n",
     ],
 )

@@ -55,6 +55,7 @@ def finding_of(said, files, command="tool", rc=1):
         ("no luck", {"a.cram": b"CRAM\3\0" + bytes(99) + b"\xe0EOF" + bytes(25)}, UNKNOWN),
         ("Error: invalid FASTQ record", {"a.fq": fastq("a", "b")[:-8]}, "input-corrupt"),
         ("IndexError: list index out of range", {"a.bed": ""}, "input-corrupt"),
+        ("KeyError: 'chr1'", {"a.fa": ">NC_1\nACGT\n", "b.bed": BED}, "contigs-differ"),
         ("RuntimeError: no luck with a.bed", {"a.bed": ""}, "input-corrupt"),
         ("no luck", {"a.bw": BIGWIG + bytes(99)}, "input-corrupt"),
         ("no luck", {"a.bw": BIGWIG + bytes(99) + BIGWIG[:4]}, UNKNOWN),
