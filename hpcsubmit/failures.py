@@ -344,8 +344,9 @@ def _last_places(log: Path, lines: Sequence[Line], candidates: Sequence[Signatur
         places |= {candidates.index(each): span for each in possible if (span := _loose_span(each, place))}
     places = {rank: place for rank, place in places.items() if _fits_what_is_above(candidates[rank], place, lines)}
     # Engines have the same words for an array's index, a struct's field or a function's arguments.
-    of_an_engine = {line.place.line for line in lines if line.is_an_engines} if places else ()
-    places = {r: place for r, place in places.items() if not (place.line in of_an_engine and candidates[r].is_a_tools)}
+    of_a_tool = {place.line for rank, place in places.items() if candidates[rank].is_a_tools}
+    mistaken = {line.place.line for line in lines if line.place.line in of_a_tool and line.is_an_engines}
+    places = {r: place for r, place in places.items() if not (place.line in mistaken and candidates[r].is_a_tools)}
     # A line that shows several signatures counts only for the first in the table, which is put in last here.
     by_line = {places[rank].line: rank for rank in sorted(places, reverse=True)}
     return [(candidates[rank], places[rank]) for rank in by_line.values()]

@@ -19,12 +19,13 @@ from hpcsubmit.model.regexes import lazy_re
 
 # Every whole BGZF file, such as a BAM, ends with this empty block.
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
-_BIG_VERSION_4 = (bytes.fromhex("26fc8f880400"), bytes.fromhex("ebf289870400"))
 _GZIP = _BGZF_END[:2]
 # A plain gzip file has no such mark, so it must be unpacked. Only small ones are.
 _MOST_GZIP_BYTES, _MOST_GZIP_BYTES_IN_ALL = 16 << 20, 32 << 20
 _HEAD_BYTES, _MOST_TEXT_BYTES, _MOST_TEXT_BYTES_IN_ALL = 1 << 16, 4 << 20, 16 << 20
 _MOST_FILES_KEPT = 1000
+# A bigWig and a bigBed file of version 4 start like this.
+_BIG_VERSION_4 = (bytes.fromhex("26fc8f880400"), bytes.fromhex("ebf289870400"))
 # The kind of a file by what it starts with, once it is unpacked.
 _KIND = lazy_re(
     rb"""(?x) (?P<intervals> (?:@(?:HD|SQ|RG|PG|CO)\t.*\n)+ \S+\t\d+\t\d+\t[-+.]\t )

@@ -95,9 +95,7 @@ def with_faulty_input(
     if finding.rule == "unknown-failure":
         return finding
     if _is_of_input(finding.rule):
-        # A program names only one of two files that disagree, which may be the sound one.
-        both = files_with_fault(finding.rule, inputs) if finding.rule == "contigs-differ" else []
-        files = files or both or _named_in_log(finding, inputs, quotes) or files_with_fault(finding.rule, inputs)
+        files = files or _files_meant(finding, inputs, quotes)
     names, notes = [], []
     for file in files:
         path = inputs.get(file, file.path)
@@ -109,6 +107,14 @@ def with_faulty_input(
             notes.append(Related(Place(seen.place.file), said))
     message = f"{finding.message}: {listing(names, 3)}" if names else finding.message
     return replace(finding, message=message, related=(*notes[:1], *finding.related))
+
+
+def _files_meant(finding: Finding, inputs: dict[DataFile, Path], quotes: Quotes) -> list[DataFile]:
+    """Returns the inputs that the log means by a cause."""
+    if finding.rule == "contigs-differ":
+        # A program names only one of two files that disagree, which may be the sound one.
+        return files_with_fault(finding.rule, inputs) or _named_in_log(finding, inputs, quotes)
+    return _named_in_log(finding, inputs, quotes) or files_with_fault(finding.rule, inputs)
 
 
 def _part_at_fault(rule: str, file: DataFile) -> str:

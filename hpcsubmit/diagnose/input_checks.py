@@ -166,9 +166,10 @@ def proven_fault(rule: str, inputs: Inputs, command: FailedCommand) -> tuple[str
     is_open = rule in ("unknown-failure", "too-little-data")
     is_unshown = is_unproven(rule, inputs, command)
     for check in _CHECKS if inputs else ():
-        is_spoken_of = not check.subject or re.search(check.subject, command.said)
+        may_apply = is_open or rule in check.overrules
+        is_spoken_of = may_apply and (not check.subject or re.search(check.subject, command.said))
         explains_it = is_unshown and (check.is_odd or not check.subject)
-        if (explains_it or ((is_open or rule in check.overrules) and is_spoken_of)) and (files := check.find(inputs)):
+        if (explains_it or is_spoken_of) and (files := check.find(inputs)):
             return check.rule, files
     if is_open and (empty := [file for file in inputs if not file.size and command.names(file.path.name)]):
         return "input-corrupt", empty
